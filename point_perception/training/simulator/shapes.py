@@ -93,7 +93,7 @@ def lathe(heights: ArrayLike, radii: ArrayLike, material: ArrayLike, sides: int 
 
 def box(center: ArrayLike, size: ArrayLike, material: int) -> Mesh:
     cube = lathe([-0.5, -0.5, 0.5, 0.5], [0, 0.5**0.5, 0.5**0.5, 0], material, 4)
-    return replace(cube, vertices=cube.vertices * size + center)
+    return replace(cube, vertices=cube.vertices * np.asarray(size) + np.asarray(center))
 
 
 def ellipsoid(center: ArrayLike, radii: ArrayLike, material: int) -> Mesh:

@@ -1,0 +1,1 @@
+"""The numba form of each kernel."""

@@ -1,0 +1,44 @@
+"""Reductions over the rows of each voxel."""
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+from point_perception.geometry.cpu import lanes
+from point_perception.geometry.cpu.arrays import Array, as_array
+
+
+@numba.njit(cache=True, parallel=True, nogil=True)
+def _mean(values: Array, order: Array, starts: Array) -> Array:
+    out = np.empty((len(starts) - 1, values.shape[1]), values.dtype)
+    for voxel in numba.prange(len(out)):
+        first, last = starts[voxel], starts[voxel + 1]
+        for column in range(values.shape[1]):
+            total = 0.0
+            for k in range(first, last):
+                total += values[order[k], column]
+            out[voxel, column] = total / (last - first)
+    return out
+
+
+@numba.njit(cache=True, parallel=True, nogil=True)
+def _reduce(features: Array, order: Array, starts: Array, largest: bool, out: Array) -> None:
+    for voxel in numba.prange(len(out)):
+        for column in range(0, out.shape[1], lanes.COLUMNS):
+            result = lanes.load(features, order[starts[voxel]], column)
+            for k in range(starts[voxel] + 1, starts[voxel + 1]):
+                value = lanes.load(features, order[k], column)
+                result = lanes.larger(result, value) if largest else lanes.add(result, value)
+            lanes.store(out, voxel, column, result)
+
+
+def segment_mean(values: Tensor, order: Tensor, starts: Tensor) -> Tensor:
+    return torch.from_numpy(_mean(as_array(values), as_array(order), as_array(starts))).to(values.device)
+
+
+def segment_reduce(features: Tensor, order: Tensor, starts: Tensor, how: str) -> Tensor:
+    lanes.check(features)
+    out = torch.empty(len(starts) - 1, features.shape[1], dtype=features.dtype)
+    _reduce(as_array(features), as_array(order), as_array(starts), how == 'max', as_array(out))
+    return out.to(features.device)

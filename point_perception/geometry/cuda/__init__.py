@@ -1,0 +1,1 @@
+"""The GPU form of each kernel. Imported only where Triton runs."""

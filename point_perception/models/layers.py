@@ -1,0 +1,58 @@
+"""Linear layers that train with BatchNorm and run as one fused call."""
+
+import copy
+from typing import TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+Network = TypeVar('Network', bound=nn.Module)
+
+
+class Dense(nn.Module):
+    """Linear, BatchNorm and ReLU on (rows, channels)."""
+
+    def __init__(self, inputs: int, outputs: int, relu: bool = True) -> None:
+        super().__init__()
+        self.linear, self.norm, self.relu = nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), relu
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.norm(self.linear(x))
+        return x.relu_() if self.relu else x
+
+
+class Fused(nn.Module):
+    """A linear layer and its ReLU, for inference. On x86, oneDNN is up to twice as fast as torch's default BLAS."""
+
+    def __init__(self, linear: nn.Linear, relu: bool) -> None:
+        super().__init__()
+        self.weight, self.bias, self.relu = linear.weight, linear.bias, relu
+        self.onednn = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.onednn and x.is_cpu:
+            return torch.ops.mkldnn._linear_pointwise(
+                x, self.weight, self.bias, 'relu' if self.relu else 'none', [], ''
+            )
+        x = F.linear(x, self.weight, self.bias)
+        return x.relu_() if self.relu else x
+
+
+def for_inference(network: Network, dtype: torch.dtype) -> Network:
+    """A frozen copy with BatchNorm folded away and parameters in `dtype`. Buffers keep their precision."""
+    network = copy.deepcopy(network).eval()
+    _fuse(network)
+    for parameter in network.requires_grad_(False).parameters():
+        parameter.data = parameter.data.to(dtype)
+    return network
+
+
+def _fuse(module: nn.Module) -> None:
+    for name, child in module.named_children():
+        if isinstance(child, Dense):
+            setattr(module, name, Fused(nn.utils.fuse_linear_bn_eval(child.linear, child.norm), child.relu))
+        elif isinstance(child, nn.Linear):
+            setattr(module, name, Fused(child, relu=False))
+        else:
+            _fuse(child)

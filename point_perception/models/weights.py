@@ -1,0 +1,65 @@
+"""Weight files: safetensors, with the network's config, training data and licence in the metadata."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import nn
+
+from point_perception.errors import WeightsError
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).parents[1] / 'weights'
+
+Network = TypeVar('Network', bound=nn.Module)
+
+
+class Provenance(NamedTuple):
+    training_data: str
+    licence: str
+
+
+def save_weights(path: Path, kind: str, network: Any, provenance: Provenance) -> None:
+    """Write a network with a dataclass `config`. A reader sees the old file or the new one, never a part."""
+    metadata = {'format_version': str(FORMAT_VERSION), 'kind': kind, **provenance._asdict()}
+    metadata['config'] = json.dumps(dataclasses.asdict(network.config))
+    partial = path.with_name(f'.{path.name}.partial')
+    partial.write_bytes(save({name: t.cpu().contiguous() for name, t in network.state_dict().items()}, metadata))
+    partial.replace(path)
+
+
+def load_weights(
+    weights: str | os.PathLike[str], kind: str, build: Callable[[Any], Network], config: Callable[..., Any]
+) -> tuple[Network, Provenance]:
+    """`build(config(...))` in eval mode, from a file or, for 'default', from the shipped file of this kind."""
+    path = SHIPPED / f'{kind}.safetensors' if weights == 'default' else Path(weights).expanduser()
+    if not path.is_file():
+        raise WeightsError(f"There is no weight file {path}. Give the path of a .safetensors file, or 'default'.")
+    try:
+        with safe_open(path, 'pt') as file:
+            metadata, tensors = file.metadata() or {}, {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, OSError) as error:
+        raise WeightsError(f'{path} is truncated, unreadable or not a safetensors file: {error}') from error
+    version = metadata.get('format_version', '')
+    if not version.isdecimal():
+        raise WeightsError(f'{path} was not written by point_perception: it has no format version.')
+    if int(version) > FORMAT_VERSION:
+        raise WeightsError(f'{path} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade.')
+    if metadata.get('kind') != kind:
+        raise WeightsError(f'{path} holds {metadata.get("kind")} weights, but {kind} weights are needed here.')
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise WeightsError(f'{path} holds NaN or infinite weights. Its training diverged.')
+    try:
+        settings = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(metadata['config']).items()}
+        with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random numbers alone.
+            network = build(config(**settings))
+        network.load_state_dict(tensors)
+        return network.eval(), Provenance(*(metadata[field] for field in Provenance._fields))
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise WeightsError(f'{path} does not match its own description: {error}') from error

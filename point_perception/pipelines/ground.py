@@ -1,0 +1,69 @@
+"""The ground under the vehicle, and what may be removed as ground."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from point_perception.geometry.heights import opened
+from point_perception.models.scan_segmenter import VoxelScan
+
+_CELL_M, _CELLS = 1.5, 64  # the fit sees the lowest point in each cell of a square this many cells wide
+_NEAR_M = 10.0
+_MAX_SLOPE = 0.6
+_BUMP_COLUMNS = 2  # anything under 2.5 m wide is a bump on the ground, not a step in it
+
+
+class GroundFrame(NamedTuple):
+    """levelled = rotation @ xyz + offset puts the ground near the origin at z = 0."""
+
+    rotation: NDArray[np.float64]
+    offset: NDArray[np.float64]
+
+    def level(self, xyz: Tensor) -> Tensor:
+        """(3, n) -> (n, 3). Written out, since a matrix product may round by row position, or in TF32."""
+        x, y, z = xyz
+        rows = zip(self.rotation.tolist(), self.offset.tolist(), strict=True)
+        return torch.stack([(x * a).add_(y * b).add_(z * c).add_(offset) for (a, b, c), offset in rows], 1)
+
+
+def find_ground(xyz: Tensor) -> GroundFrame:
+    """From (3, n) points around the origin, n > 0, in any order."""
+    slope_x, slope_y, height = _fit_plane(_lowest_points(xyz))
+    up = np.array([-slope_x, -slope_y, 1]) / np.linalg.norm([slope_x, slope_y, 1])
+    forward = np.array([1, 0, slope_x]) / np.hypot(1, slope_x)
+    return GroundFrame(np.stack([forward, np.cross(up, forward), up]), np.array([0, 0, -height * up[2]]))
+
+
+def height_above_ground(scan: VoxelScan, z: Tensor, ground: Tensor) -> Tensor:
+    """Each ground point's height over the surface that the ground points around it form."""
+    column = scan.columns.of_rows(scan.voxels.parent)
+    return z - column.at_points(opened(column.lowest(z.masked_fill(~ground, torch.inf)), _BUMP_COLUMNS))
+
+
+def _lowest_points(xyz: Tensor) -> NDArray[np.float64]:
+    """Each cell's lowest point as (cell middle x, cell middle y, z)."""
+    x, y = (xyz[:2] * (1 / _CELL_M) + _CELLS / 2).clamp_(0, _CELLS - 1)
+    cell = x.floor_().mul_(_CELLS).add_(y).long()
+    lowest = xyz.new_full((_CELLS**2,), torch.inf).scatter_reduce_(0, cell, xyz[2], 'amin').cpu().numpy()
+    (cells,) = np.isfinite(lowest).nonzero()
+    return np.c_[(np.stack(np.divmod(cells, _CELLS), 1) - _CELLS / 2 + 0.5) * _CELL_M, lowest[cells]]
+
+
+def _fit_plane(points: NDArray[np.float64]) -> tuple[float, float, float]:
+    """z = ax + by + c by reweighted least squares, with a tolerance that shrinks from metres to a kerb's height."""
+    design, z = np.c_[points[:, :2], np.ones(len(points))], points[:, 2]
+    near = (1 + (points[:, 0] ** 2 + points[:, 1] ** 2) / _NEAR_M**2) ** -2.0
+    plane, prefer_level = np.array([0, 0, np.median(z)]), np.diag([0.1, 0.1, 0])
+    for tolerance in np.geomspace(3, 0.1, 14):
+        above = z - design @ plane
+        # Clutter lies on the ground and seldom under it.
+        weight = near / (1 + (above / np.where(above > 0, tolerance, 2 * tolerance)) ** 2) ** 2
+        weighted = design.T * (weight / weight.sum())
+        plane = np.linalg.solve(weighted @ design + prefer_level, weighted @ z)
+    if np.hypot(*plane[:2]) > _MAX_SLOPE:
+        return 0.0, 0.0, float(np.quantile(z, 0.1))
+    # On a slope, a cell's lowest point lies at its low corner and not at its middle.
+    return plane[0], plane[1], plane[2] + np.abs(plane[:2]).sum() * _CELL_M / 2

@@ -1,0 +1,95 @@
+"""A lidar cloud in; a class, an obstacle flag and an object for every point out."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from point_perception.errors import InputError
+from point_perception.geometry.backend import choose_device, fast_dtype
+from point_perception.models.layers import for_inference
+from point_perception.models.scan_segmenter import ScanSegmenter, ScanSegmenterConfig, VoxelScan, voxelize
+from point_perception.models.weights import load_weights
+from point_perception.pipelines.ground import find_ground, height_above_ground
+from point_perception.pipelines.returns import MAX_POINTS, Returns, as_points, intensity_ranks, usable_returns
+from point_perception.pipelines.scene import NO_LABEL, Scene, SceneObject
+
+__all__ = ['MAX_POINTS', 'SETTING_RANGES', 'LidarClassifier', 'LidarSettings']
+
+SETTING_RANGES = {'max_range_m': (10.0, 400.0), 'ground_probability': (0.0, 1.0), 'ground_clearance_m': (0.05, 1.0)}
+
+
+@dataclass(frozen=True)
+class LidarSettings:
+    max_range_m: float = 200.0  # farther points get no class and stay obstacles
+    ground_probability: float = 0.5  # the least, summed over the ground classes, at which a point is removed
+    ground_clearance_m: float = 0.2  # a point higher above the local ground stays an obstacle, whatever its class
+    objects: bool = True
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in SETTING_RANGES.items():
+            if not low <= getattr(self, name) <= high:
+                raise InputError(f'{name} must be from {low:g} to {high:g}, not {getattr(self, name)}.')
+
+
+class LidarClassifier:
+    """Call it with (n, 3) points in metres, z up, or (n, 4) with intensity. It keeps no state between calls."""
+
+    def __init__(
+        self,
+        weights: str | os.PathLike[str] = 'default',
+        device: str | torch.device = 'auto',
+        settings: LidarSettings | None = None,
+    ) -> None:
+        self.device, self.settings = choose_device(device), settings or LidarSettings()
+        network, provenance = load_weights(weights, 'segmenter', ScanSegmenter, ScanSegmenterConfig)
+        self.licence, self.class_names = provenance.licence, network.config.classes
+        self.segmenter = for_inference(network, fast_dtype(self.device)).to(self.device)
+        self._ground = [self.class_names.index(name) for name in network.config.ground_classes]
+
+    @torch.inference_mode()
+    def __call__(self, points: ArrayLike) -> Scene:
+        returns = usable_returns(as_points(points, self.device), self.settings.max_range_m)
+        if not len(returns.rows):
+            return self._scene(returns, returns.rows, returns.xyz[0], returns.real[:0], returns.rows, ())
+        xyz = find_ground(returns.xyz).level(returns.xyz)
+        scan = voxelize(xyz, intensity_ranks(returns.intensity), self.segmenter.config.voxel_m)
+        probabilities = self.segmenter(scan).T.to(torch.float32, memory_format=torch.contiguous_format).softmax(0)
+        probability, labels = probabilities.max(0)
+        obstacle = self._obstacles(scan, xyz, probabilities)
+        return self._scene(returns, labels, probability, obstacle, torch.full_like(labels, -1), ())
+
+    def warm_up(self) -> None:
+        """Compile or load every kernel, so that the first real scan is not late."""
+        yard = np.random.default_rng(0).uniform([-20, -20, -1.8, 0], [20, 20, -1.78, 1], (20_000, 4))
+        yard[:500, :3] = yard[:500, :3] * [0.1, 0.05, 70] + [6, 3, 124.4]
+        self(yard.astype(np.float32))
+
+    def _obstacles(self, scan: VoxelScan, xyz: Tensor, probabilities: Tensor) -> Tensor:
+        """Ground goes only where the network and the geometry agree."""
+        ground = probabilities[self._ground].sum(0) > self.settings.ground_probability
+        return ~(ground & (height_above_ground(scan, xyz[:, 2], ground) <= self.settings.ground_clearance_m))
+
+    def _scene(
+        self,
+        returns: Returns,
+        labels: Tensor,
+        probability: Tensor,
+        obstacle: Tensor,
+        instances: Tensor,
+        objects: tuple[SceneObject, ...],
+    ) -> Scene:
+        def in_input_order(values: Tensor, others: Tensor) -> np.ndarray:
+            return others.scatter_(0, returns.rows, values.to(others.dtype)).cpu().numpy()
+
+        return Scene(
+            self.class_names,
+            in_input_order(labels, torch.full_like(returns.real, NO_LABEL, dtype=torch.uint8)),
+            in_input_order(probability, torch.zeros_like(returns.real, dtype=torch.float32)),
+            in_input_order(obstacle, returns.real.clone()),
+            in_input_order(instances, torch.full_like(returns.real, -1, dtype=torch.int32)),
+            objects,
+        )

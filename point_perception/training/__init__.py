@@ -1,0 +1,1 @@
+"""Data sets, augmentation, simulators, the training loop and metrics."""

@@ -1,0 +1,158 @@
+"""Training samples for the segmenter: mosaics of distorted wedges from real and simulated scans."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from point_perception.errors import InputError
+from point_perception.pipelines.ground import find_ground
+from point_perception.pipelines.returns import as_points, intensity_ranks, usable_returns
+from point_perception.training.classes import CLASSES, GROUND, PARTIAL_IDS, class_set, class_sets
+
+_RANGE_M = 100.0
+_SIMULATED_SHARE = 0.3
+_BEAM_SPACING = np.radians(0.4)
+_GROUND, _NOT_GROUND = class_set(*GROUND), class_set(*CLASSES[len(GROUND) :])
+_OUTSIDE_BOXES = class_set(*PARTIAL_IDS[1000])
+# How many of each kind are pasted into a real wedge, on average.
+_PASTED = {class_set('person'): 1.2, class_set('two_wheeler'): 1.2, class_set('vehicle'): 0.3, _NOT_GROUND: 0.4}
+
+
+class Points(NamedTuple):
+    xyzi: NDArray[np.float32]  # levelled, with the intensity's rank
+    sets: NDArray[np.int16]
+
+    def at(self, rows: NDArray[np.intp]) -> 'Points':
+        return Points(self.xyzi.take(rows, 0), self.sets[rows])
+
+    @classmethod
+    def join(cls, parts: Iterable['Points']) -> 'Points':
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class TrainingScan(NamedTuple):
+    points: Points  # sorted by azimuth
+    azimuth: NDArray[np.float32]
+    beam: NDArray[np.int16]
+    instances: list[Points]
+
+
+def prepare(points: NDArray[np.float32], labels: NDArray[np.uint32]) -> TrainingScan:
+    """Level a scan as the pipeline will, and index it for cutting."""
+    returns = usable_returns(as_points(points, torch.device('cpu')), _RANGE_M)
+    labels = labels[returns.rows.numpy()]
+    if not class_sets(labels).any():
+        raise InputError('The scan has no point within range whose label is one of the known SemanticKITTI ids.')
+    xyz = find_ground(returns.xyz).level(returns.xyz).numpy()
+    whole = Points(np.c_[xyz, np.asarray(intensity_ranks(returns.intensity))], class_sets(labels))
+    azimuth = np.arctan2(xyz[:, 1], xyz[:, 0])
+    (marked,) = ((labels >> 16 > 0) & np.isin(whole.sets, list(_PASTED))).nonzero()
+    instances = [whole.at(marked[labels[marked] == label]) for label in np.unique(labels[marked])]
+    order = azimuth.argsort()
+    beam = _beams(returns.xyz.numpy())
+    return TrainingScan(whole.at(order), azimuth[order], beam[order], [i for i in instances if len(i.sets) >= 25])
+
+
+def _beams(xyz: NDArray[np.float32]) -> NDArray[np.int16]:
+    """Beam numbers: from the order where a scan is stored ring after ring, otherwise from the elevation."""
+    x, y, z = xyz
+    ring = np.r_[0, ((y[:-1] < 0) & (y[1:] >= 0) & (x[1:] > 0)).cumsum()]
+    by_elevation = np.arctan2(z, np.hypot(x, y)) // _BEAM_SPACING
+    return (ring if 40 <= ring[-1] <= 140 else by_elevation).astype(np.int16)
+
+
+class MosaicSampler:
+    def __init__(self, real: list[TrainingScan], places: list[str], simulated: list[TrainingScan], seed: int) -> None:
+        self.real, self.simulated, self.rng = real, simulated, np.random.default_rng(seed)
+        # Scans of one place say much the same, so a long sequence gets less than its share.
+        sizes = Counter(places)
+        weights = np.array([sizes[place] ** -0.5 for place in places])
+        self.weights = weights / weights.sum()
+        self.banks: dict[int, list[list[Points]]] = defaultdict(list)
+        for scans in (real, simulated):
+            for kind in _PASTED:
+                if bank := [one for scan in scans for one in scan.instances if one.sets[0] == kind]:
+                    self.banks[kind].append(bank)
+
+    def __call__(self) -> Points:
+        wedges, start = self.rng.choice([2, 3, 3, 4]), self.rng.uniform(0, 2 * np.pi)
+        return Points.join(self._wedge(2 * np.pi / wedges, start + 2 * np.pi * i / wedges) for i in range(wedges))
+
+    def _wedge(self, angle: float, heading: float) -> Points:
+        rng = self.rng
+        simulated = bool(self.simulated) and rng.random() < _SIMULATED_SHARE
+        scans = self.simulated if simulated else self.real
+        scan = scans[rng.choice(len(scans), p=None if simulated else self.weights)]
+        middle = rng.choice(scan.azimuth)
+        ends = [
+            scan.azimuth.searchsorted(np.float32([-angle / 2, angle / 2] + middle + 2 * np.pi * k)) for k in (-1, 0, 1)
+        ]
+        rows = np.concatenate([np.arange(*end) for end in ends])
+        # A sparse sensor from a dense one: fewer beams, and fewer points along each.
+        dense = len(rows) > 10_000 * angle / 2
+        beam_step = rng.choice([1, 1, 1, 2, 3, 3, 4]) if dense else 1
+        along = rng.choice([1, 1, 0.5]) if dense else 1
+        kept = (scan.beam[rows] + rng.integers(4)) % beam_step == 0
+        if along < 1:
+            kept &= scan.azimuth[rows] * (0.5 / 0.0031) % 1 < along
+        points = scan.points.at(rows[kept] if kept.any() else rows)
+        # Far points fill most voxels and carry few labels.
+        (near,) = (np.hypot(*points.xyzi[:, :2].T) < rng.choice([30, 40, 55, _RANGE_M])).nonzero()
+        points = points.at(near) if len(near) else points
+        if not simulated:
+            points = self._pasted_into(points, beam_step, along)
+        return Points(self._distorted(points.xyzi, middle, heading), points.sets)
+
+    def _pasted_into(self, points: Points, beam_step: int, along: float) -> Points:
+        """Stand rare things on the ground at about the range they were seen from, still facing the sensor."""
+        rng, parts = self.rng, [points]
+        is_ground = (points.sets > 0) & (points.sets & _NOT_GROUND == 0)
+        spots = points.xyzi[is_ground | (points.sets == _OUTSIDE_BOXES) & (np.abs(points.xyzi[:, 2]) < 0.1)][::7]
+        spot_ranges = np.hypot(spots[:, 0], spots[:, 1])
+        standing = points.xyzi[~is_ground & (points.xyzi[:, 2] > 0.4) & (points.xyzi[:, 2] < 1.5)][::3]
+        for kind, banks in self.banks.items():
+            for _ in range(rng.poisson(_PASTED[kind])):
+                bank = banks[rng.integers(len(banks))]
+                xyzi, sets = bank[rng.integers(len(bank))]
+                xyzi, centre = xyzi.copy(), xyzi[:, :2].mean(0)
+                seen_from, half_size = np.hypot(*centre), np.abs(xyzi[:, :2] - centre).max()
+                (fitting,) = ((spot_ranges > 0.7 * seen_from) & (spot_ranges < 1.6 * seen_from)).nonzero()
+                spot = spots[rng.choice(fitting)] if len(fitting) else None
+                if spot is None or (np.hypot(*(standing[:, :2] - spot[:2]).T) < 0.7 * half_size).any():
+                    continue
+                # The lowest point seen may be a knee: the scan's own ground plane then says more.
+                base = np.clip(0, xyzi[:, 2].min() - 0.25, xyzi[:, 2].min() - 0.02)
+                beam = (xyzi[:, 2] - 1.8) / np.hypot(xyzi[:, 0], xyzi[:, 1]) // _BEAM_SPACING
+                kept = (beam % beam_step == 0) & (rng.random(len(sets)) < along * rng.uniform(0.6, 1.4))
+                turn = _turn(np.arctan2(spot[1], spot[0]) - np.arctan2(centre[1], centre[0]) + rng.normal(0, 0.3))
+                size = rng.uniform(0.88, 1.1)
+                xyzi[:, :2] = (xyzi[:, :2] - centre) @ turn.T * size + spot[:2]
+                xyzi[:, 2] = (xyzi[:, 2] - base) * size + spot[2]
+                parts.append(Points(xyzi[kept], sets[kept]))
+        return Points.join(parts)
+
+    def _distorted(self, xyzi: NDArray[np.float32], middle: float, heading: float) -> NDArray[np.float32]:
+        rng = self.rng
+        linear = np.diag(rng.uniform(0.9, 1.1) * rng.uniform(0.95, 1.05, 3))
+        linear[:2] = _turn(heading) @ np.diag([1, rng.choice([-1, 1])]) @ _turn(-middle) @ linear[:2]
+        linear[2, :2] = rng.normal(0, 0.012, 2)
+        x, y, z = linear.astype(np.float32) @ xyzi[:, :3].T
+        # Hills and bends, so that no place can be learned by heart.
+        for values, amplitude, frequency in ((z, 0.2, 0.08), (z, 0.03, 0.3), (x, 0.5, 0.1), (y, 0.5, 0.1)):
+            (a, b), phase = rng.normal(0, frequency, 2).tolist(), rng.uniform(0, 2 * np.pi)
+            values += rng.normal(0, amplitude) * (np.sin(a * x + b * y + phase) - float(np.sin(phase)))
+        z += rng.normal(0, 0.05)
+        if rng.random() < 0.3:
+            z += rng.uniform(0, 0.008) * rng.standard_normal(len(z), np.float32)
+        # Sensors disagree on which material is bright, so ranks are bent, blurred or withheld.
+        rank = ((xyzi[:, 3] + 1) / 2) ** float(np.exp(rng.normal(0, 0.3))) * 2 - 1
+        rank += rng.uniform(0, 0.2) * rng.standard_normal(len(z), np.float32)
+        return np.stack([x, y, z, rank.clip(-1, 1) * (rng.random() > 0.4)], 1)
+
+
+def _turn(angle: float) -> NDArray[np.float64]:
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])

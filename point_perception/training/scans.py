@@ -1,0 +1,42 @@
+"""Labelled scans in the SemanticKITTI layout: SEQUENCE/velodyne/*.bin beside SEQUENCE/labels/*.label."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from point_perception.errors import InputError
+
+
+@dataclass(frozen=True)
+class ScanFile:
+    path: Path  # of the .bin
+
+    @property
+    def sequence(self) -> Path:
+        return self.path.parents[1]
+
+    @property
+    def label_path(self) -> Path:
+        return self.sequence / 'labels' / f'{self.path.stem}.label'
+
+    def read(self) -> tuple[NDArray[np.float32], NDArray[np.uint32]]:
+        """(n, 4) points, and their labels: the class id in the low 16 bits and the instance in the high."""
+        sizes = self.path.stat().st_size, self.label_path.stat().st_size
+        if sizes[0] != 4 * sizes[1] or sizes[1] % 4:
+            raise InputError(
+                f'{self.path} has {sizes[0]} bytes and its labels {sizes[1]}. '
+                'A point takes 16 (float32 x, y, z, intensity) and its label 4.'
+            )
+        return np.fromfile(self.path, np.float32).reshape(-1, 4), np.fromfile(self.label_path, np.uint32)
+
+
+def find_scans(folder: Path, split: str) -> list[ScanFile]:
+    """The labelled scans under folder/split or, where there is no such split, under the folder itself."""
+    root = folder / split if (folder / split).is_dir() else folder
+    paths = sorted({*root.glob('**/velodyne/[!.]*.bin'), *root.glob('*/velodyne/[!.]*.bin')})  # `**` skips symlinks
+    scans = [scan for scan in map(ScanFile, paths) if scan.label_path.is_file()]
+    if not scans:
+        raise InputError(f'{root} has no labelled scans: SEQUENCE/velodyne/NAME.bin with SEQUENCE/labels/NAME.label.')
+    return scans

@@ -114,7 +114,7 @@ class _ExactMean(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, xyz: Tensor, frequencies: Tensor, features: Tensor | None, balls: Balls) -> Tensor:
         # Bare waves lie within +-1, where float16 keeps 11 bits and halves the GPU's traffic.
-        half = features is None and uses_triton(xyz)
+        half = features is None and uses_triton(xyz) and not any(ctx.needs_input_grad)
         wave = waves(xyz, frequencies, torch.float16 if half else torch.float32)
         pairs, weight = balls.mean(wave, None if features is None else _pairs(features))
         mean = _complex(pairs)

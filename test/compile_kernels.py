@@ -1,0 +1,36 @@
+"""Compiles each Triton kernel for an H100, with the arguments that real calls give it. Needs no GPU."""
+
+import os
+import pkgutil
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton.runtime.jit import JITFunction, mangle_type
+
+from point_perception.geometry import cuda
+from point_perception.geometry.balls import Balls, waves
+from point_perception.models import VecKM
+
+compiled = set()
+
+
+def compile_instead(kernel, *arguments, grid, warmup, **options):
+    values = dict(zip(kernel.arg_names, arguments, strict=False))
+    values |= {name: options.pop(name) for name in kernel.arg_names if name in options}
+    signature = {p.name: 'constexpr' if p.is_constexpr else mangle_type(values[p.name]) for p in kernel.params}
+    constants = {name: values[name] for name, kind in signature.items() if kind == 'constexpr'}
+    binary = triton.compile(ASTSource(kernel, signature, constants), GPUTarget('cuda', 90, 32), options)
+    assert binary.asm['cubin'] and binary.metadata.shared <= 99 * 1024  # the least of any GPU since Ampere
+    compiled.add(kernel.module.rpartition('.')[2])
+
+
+JITFunction.run = compile_instead
+os.environ['POINT_PERCEPTION_KERNELS'] = 'triton'
+xyz = torch.rand(100, 3)
+VecKM(256)(xyz)
+VecKM(256, form='gaussian')(xyz, torch.ones(100, 256))
+features = torch.ones(100, 96, dtype=torch.bfloat16, requires_grad=True)
+Balls(xyz, 0.5).mix(waves(xyz, torch.ones(3, 48), torch.bfloat16), features).sum().backward()
+print(compiled, {module.name for module in pkgutil.iter_modules(cuda.__path__)})

@@ -1,0 +1,111 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import scipy.ndimage
+import torch
+from backends import GPU, device  # noqa: F401
+
+from point_perception.errors import DeviceError
+from point_perception.geometry.backend import choose_device
+from point_perception.geometry.balls import Balls, waves
+from point_perception.geometry.curve import curve_keys
+from point_perception.geometry.heights import eroded, opened
+from point_perception.geometry.padding import padded
+from point_perception.geometry.voxels import Voxels
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def test_the_curve_visits_each_cell_once_by_single_steps(device):  # noqa: F811
+    cells = torch.cartesian_prod(*[torch.arange(16.0, device=device)] * 3) + 64
+    keys, order = curve_keys(cells + 0.5, 1).sort()
+    assert (keys.diff() == 1).all()
+    assert (cells[order].diff(dim=0).abs().sum(1) == 1).all()
+
+
+def test_a_coarser_voxel_holds_the_points_of_a_cell_twice_as_wide(device):  # noqa: F811
+    xyz = torch.randn(2000, 3, device=device) * 2
+    fine = Voxels.of_points(xyz, 0.5)
+    coarse = fine.coarser()
+    for size, parent, count in ((0.5, fine.parent, len(fine)), (1, coarse.parent[fine.parent], len(coarse))):
+        cells = (xyz / size).floor().long()
+        assert len(cells.unique(dim=0)) == len(torch.cat([cells, parent[:, None]], 1).unique(dim=0)) == count
+
+
+def test_voxel_reductions_and_their_gradients(device):  # noqa: F811
+    xyz = torch.randn(500, 3, device=device)
+    voxels, features = Voxels.of_points(xyz, 0.7), torch.randn(500, 64, device=device, requires_grad=True)
+
+    def plain(values, how):
+        index = voxels.parent[:, None].expand_as(values)
+        return values.new_zeros(len(voxels), values.shape[1]).scatter_reduce(0, index, values, how, include_self=False)
+
+    torch.testing.assert_close(voxels.mean(xyz), plain(xyz, 'mean'))
+    results = voxels.spread(voxels.maximum(padded(features)))[:500], plain(features, 'amax')[voxels.parent]
+    torch.testing.assert_close(*results)
+    probe = torch.randn_like(features)
+    torch.testing.assert_close(*(torch.autograd.grad(result, features, probe)[0] for result in results))
+
+
+@pytest.mark.parametrize(('dtype', 'tolerance'), [(torch.float32, 1e-4), (torch.bfloat16, 1e-2)])
+def test_mixing_padded_features_and_its_gradient(device, dtype, tolerance, request):  # noqa: F811
+    if dtype == torch.bfloat16 and 'triton' in request.node.name and not GPU:
+        pytest.skip("Triton's interpreter cannot multiply bfloat16")
+    xyz, frequencies = torch.rand(150, 3, device=device) * 2, torch.randn(3, 64, device=device) * 4
+    features = torch.randn(150, 96, device=device).to(dtype).requires_grad_()
+    mixed = Balls(xyz, 0.5).mix(waves(xyz, frequencies, dtype), padded(features))
+    adjacency, wave = (torch.cdist(xyz, xyz) < 0.5).cfloat(), (1j * (xyz @ frequencies[:, :48])).exp()
+    carried = torch.view_as_complex(features.float().view(150, 48, 2)) * wave
+    expected = padded(torch.view_as_real(adjacency @ carried / wave / adjacency.sum(1, keepdim=True)).flatten(1))
+    probe = torch.randn_like(mixed)
+    gradients = [torch.autograd.grad(result, features, probe)[0].float() for result in (mixed, expected)]
+    for ours, plain in ((mixed, expected), gradients):
+        assert (ours - plain).norm() < tolerance * plain.norm()
+
+
+def test_tiles_list_exactly_the_tiles_within_reach(device, request):  # noqa: F811
+    if 'numba' in request.node.name:
+        pytest.skip('tiles are the GPU form')
+    from point_perception.geometry.cuda.tiles import TILE, cut_tiles
+
+    xyz = torch.rand(9000, 3, dtype=torch.float64, device=device) * torch.tensor([60, 20, 1], device=device)
+    tiles = cut_tiles(xyz, 0.7, in_curve_order=False)
+    low, high = tiles.xyz.view(-1, TILE, 3).aminmax(dim=1)
+    near = (low[:, None] - high).maximum(low - high[:, None]).clamp_min(0).norm(dim=2) <= 0.7
+    assert tiles.partners.tolist() == near.nonzero()[:, 1].tolist()
+    assert tiles.starts.diff().tolist() == near.sum(1).tolist()
+
+
+def test_every_triton_kernel_compiles_for_an_h100(monkeypatch):
+    pytest.importorskip('triton')
+    monkeypatch.setenv('TRITON_INTERPRET', '0')
+    subprocess.run([sys.executable, Path(__file__).with_name('compile_kernels.py')], check=True)
+
+
+@pytest.mark.parametrize('reach', [1, 2, 4])
+def test_erosion_matches_scipy(reach):
+    heights = torch.randn(13, 7).masked_fill(torch.rand(13, 7) < 0.5, torch.inf)
+    expected = scipy.ndimage.minimum_filter(heights, 2 * reach + 1, mode='constant', cval=torch.inf)
+    assert (eroded(heights, reach).numpy() == expected).all()
+
+
+def test_opening_keeps_slopes_and_steps_and_drops_bumps():
+    ground = 0.05 * torch.arange(30.0)[:, None] + 0.5 * (torch.arange(30) > 20)
+    bumpy = ground.clone()
+    bumpy[10, 5:7] += 0.4
+    torch.testing.assert_close(opened(bumpy, 2), ground)
+
+
+def test_auto_takes_the_gpu_when_there_is_one():
+    assert choose_device('auto').type == ('cuda' if GPU else 'cpu')
+
+
+@pytest.mark.parametrize(('name', 'cause'), [('cuda:63', 'CUDA devices'), ('gpu', 'Unknown device')])
+def test_a_missing_device_is_an_error(name, cause):
+    with pytest.raises(DeviceError, match=cause):
+        choose_device(name)

@@ -1,0 +1,182 @@
+import subprocess
+import sys
+
+import laspy
+import numpy as np
+import pytest
+from drivers import HEADER, driver_cloud, random_points
+from numpy.testing import assert_allclose, assert_array_equal
+from pypcd4 import Encoding, PointCloud
+from rosbags.convert import convert
+
+from point_perception import read_cloud
+from point_perception.errors import InputError
+from point_perception.formats.bags import new_bag_message, serialize, typestore, write_bag
+from point_perception.formats.pointcloud2 import POINTCLOUD2, unpack_cloud
+from point_perception.formats.recordings import read_frames
+
+POINTS = random_points(200)  # whose bytes fit both four and five columns
+
+
+def write_pcd(encoding):
+    return lambda path: PointCloud.from_xyzi_points(POINTS).save(path, encoding)
+
+
+def write_ply(encoding, newline='\n'):
+    fields = [f'property float {name}' for name in ('x', 'y', 'z', 'intensity')]
+    header = newline.join(['ply', f'format {encoding} 1.0', 'element vertex 200', *fields, 'end_header', ''])
+    text = ''.join(' '.join(map(str, row)) + newline for row in POINTS).encode()
+    body = {'ascii': text, 'binary_little_endian': POINTS.tobytes(), 'binary_big_endian': POINTS.byteswap().tobytes()}
+    return lambda path: path.write_bytes(header.encode() + body[encoding])
+
+
+def write_las(path, points=POINTS):
+    las = laspy.create()
+    las.header.scales, las.header.offsets = np.full(3, 1e-6), points[0, :3].astype(float)
+    las.x, las.y, las.z = points[:, :3].astype(float).T
+    las.intensity = points[:, 3].astype(np.uint16)
+    las.write(path)
+
+
+WRITERS = {
+    'kitti.bin': POINTS.tofile,
+    'nuscenes.pcd.bin': np.column_stack([POINTS, np.arange(200) % 32]).astype('f4').tofile,
+    'table.npy': lambda path: np.save(path, POINTS),
+    'organized.npy': lambda path: np.save(path, POINTS.reshape(4, 50, 4)),
+    'records.npy': lambda path: np.save(path, np.rec.fromarrays(POINTS.T, names='X,Y,Z,Intensity')),
+    'ascii.pcd': write_pcd(Encoding.ASCII),
+    'binary.PCD': write_pcd(Encoding.BINARY),
+    'compressed.pcd': write_pcd(Encoding.BINARY_COMPRESSED),
+    'ascii.ply': write_ply('ascii'),
+    'windows.ply': write_ply('ascii', '\r\n'),
+    'little.ply': write_ply('binary_little_endian'),
+    'big.ply': write_ply('binary_big_endian'),
+    'survey.las': write_las,
+    'survey.laz': write_las,
+}
+
+
+@pytest.mark.parametrize('name', WRITERS)
+def test_each_format_gives_the_points_that_were_written(tmp_path, name):
+    WRITERS[name](tmp_path / name)
+    cloud = read_cloud(str(tmp_path / name))
+    assert_allclose(cloud.xyz, POINTS[:, :3], atol=1e-5)
+    assert_array_equal(cloud.intensity, POINTS[:, 3])
+
+
+@pytest.mark.parametrize('name', WRITERS)
+def test_a_truncated_file_is_refused_by_name(tmp_path, name):
+    path = tmp_path / name
+    WRITERS[name](path)
+    path.write_bytes(path.read_bytes()[:-301])
+    with pytest.raises(InputError, match=f'{name}.*cut short'):
+        read_cloud(path)
+
+
+def test_map_coordinates_keep_their_precision(tmp_path):
+    points = POINTS + np.array([5e5, 5.4e6, 300, 0])
+    write_las(tmp_path / 'map.las', points)
+    assert_allclose(read_cloud(tmp_path / 'map.las').xyz, points[:, :3], rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ('name', 'write', 'cause'),
+    [
+        ('gone.pcd', lambda path: None, 'does not exist'),
+        ('folder', lambda path: path.mkdir(), 'is a folder'),
+        ('empty.bin', lambda path: path.touch(), 'is empty'),
+        ('scan.e57', POINTS.tofile, r'can be read \(.pcd'),
+        ('xyz_only.bin', POINTS[:, :3].tofile, 'neither'),
+        ('sideways.npy', lambda path: np.save(path, POINTS.T), r'shape \(4, 200\)'),
+        ('pickle.npy', lambda path: np.save(path, np.array([{}])), 'allow_pickle'),
+    ],
+)
+def test_an_unusable_file_names_the_cause(tmp_path, name, write, cause):
+    write(tmp_path / name)
+    with pytest.raises(InputError, match=cause):
+        read_cloud(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ('name', 'rows', 'first_x', 'has_intensity'),
+    [
+        ('autoware_ground_segmentation_test.pcd', 65536, 0, False),
+        ('g3reg_livox.pcd', 41657, 4.444587, True),
+        ('hesai_qt128.pcd', 73560, 0.000425, False),
+        ('hesai_xt16.pcd', 26287, 0.01862, False),
+        ('laspy_extrabytes.las', 1065, 637012.24, True),
+        ('laspy_simple.laz', 1065, 637012.24, True),
+        ('matlab_salsanext_Input1.pcd', 118784, np.nan, True),
+        ('nuscenes_sweep.pcd.bin', 34688, -3.124373, True),
+        ('pcl_lamppost.pcd', 1771, -10, False),
+        ('pcl_samp11-utm.pcd', 38010, 512743.625, False),
+        ('rellis_ouster_os1.bin', 131072, 0, True),
+        ('robosense_helios16P.pcd', 15795, 0.276527, True),
+        ('velodyne_vlp16.pcd', 14831, 0.965839, True),
+        ('velodyne_vls128.pcd', 208680, 8.562841, False),
+    ],
+)
+def test_real_files(shared_data, name, rows, first_x, has_intensity):
+    cloud = read_cloud(shared_data / 'files' / name)
+    assert cloud.xyz.shape == (rows, 3)
+    assert_allclose(cloud.xyz[0, 0], first_x, rtol=0, atol=1e-5)
+    assert (cloud.intensity is not None) == has_intensity
+
+
+@pytest.mark.parametrize(
+    ('name', 'rows', 'step'), [('small_gicp_source.ply', 69792, 16), ('pointcloud2_step26.cdr', 64000, 26)]
+)
+def test_real_files_match_their_bytes(shared_data, name, rows, step):
+    path = shared_data / 'files' / name
+    start = path.read_bytes().index(read_cloud(path).points[0].tobytes())
+    expected = np.ndarray((rows, 4), '<f4', path.read_bytes(), start, (step, 4))
+    assert_array_equal(read_cloud(path).points, expected)
+
+
+def test_importing_the_package_and_its_reader_loads_nothing_heavy():
+    code = 'import sys; from point_perception import read_cloud; print(*sys.modules)'
+    loaded = subprocess.run([sys.executable, '-c', code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {'torch', 'numba', 'open3d', 'rclpy'} & set(loaded)
+
+
+def make_bag(path, *topics):
+    with write_bag(path, dict.fromkeys(topics, POINTCLOUD2)) as write:
+        for number, topic in enumerate(topics):
+            write(topic, 5, serialize(driver_cloud(new_bag_message, POINTS[number:], 'hesai'), POINTCLOUD2))
+    return path
+
+
+def points_in(frames):
+    return [unpack_cloud(typestore().deserialize_cdr(frame.data, POINTCLOUD2), 'frame').points for frame in frames]
+
+
+@pytest.mark.parametrize('form', ['folder', 'bare.mcap', 'ros1.bag', 'sqlite3'])
+def test_the_only_cloud_topic_of_a_bag_is_found(tmp_path, form):
+    path = make_bag(tmp_path / 'bag', '/lidar')
+    if form == 'bare.mcap':
+        path = next(path.glob('*.mcap')).rename(tmp_path / form)
+    elif form != 'folder':
+        convert([path], tmp_path / form, 'sqlite3', 8, None, 'file', None, None, (), (), (), ())
+        path = tmp_path / form
+    (frame,) = read_frames(path)
+    assert (frame.time_ns, frame.header) == (5, HEADER)
+    assert_array_equal(points_in([frame]), [POINTS])
+
+
+def test_several_cloud_topics_need_a_choice(tmp_path):
+    path = make_bag(tmp_path / 'bag', '/left', '/right')
+    assert_array_equal(points_in(read_frames(path, '/right')), [POINTS[1:]])
+    with pytest.raises(InputError, match='Choose one of /left, /right'):
+        next(read_frames(path))
+
+
+def test_a_bag_of_raw_packets_says_what_it_holds(shared_data):
+    with pytest.raises(InputError, match=r'no PointCloud2 topic.*/velodyne_packets'):
+        next(read_frames(shared_data / 'files' / 'packets_only_bag'))
+
+
+def test_a_folder_plays_in_numerical_order(tmp_path):
+    for count in (10, 2, 1):
+        POINTS[:count].tofile(tmp_path / f'scan_{count}.bin')
+    (tmp_path / 'notes.txt').touch()
+    assert [len(points) for points in points_in(read_frames(tmp_path))] == [1, 2, 10]

@@ -1,0 +1,69 @@
+# make demo [INPUT=bag-or-scans] [TOPIC=/points] [FRAMES=100] [OUTPUT=folder]
+# make test
+# Each sets up all that it needs in .venv, on a sourced ROS 2 if there is one and on ROS 2 wheels if not.
+
+TORCH ?= torch==2.13.0
+VENV := .venv
+PIP := $(VENV)/bin/python -m pip install --quiet
+
+ifdef ROS_DISTRO
+  # ROS's compiled modules are built for the system's Python and for NumPy 1.
+  PYTHON ?= /usr/bin/python3
+  VENV_OPTIONS := --system-site-packages
+  ROS := 'numpy<2'
+else
+  PYTHON ?= python3
+  ROS := -r requirements/ros-wheels.txt
+  ROS_TEST := -r requirements/ros-wheels-test.txt
+endif
+
+# Named after the ROS in use, so that wheels never end up on top of a sourced installation.
+CREATED := $(VENV)/.created-for-$(or $(ROS_DISTRO),wheels)
+# Folders are listed too, because removing a file changes only its folder.
+SOURCES := setup.py package.xml $(shell find point_perception launch config scripts -name __pycache__ -prune -o -print)
+
+# What a user types reaches the command through the environment, so neither make nor the shell interprets it.
+unexport INPUT TOPIC FRAMES OUTPUT
+demo: export DEMO_INPUT := $(patsubst ~/%,$(HOME)/%,$(value INPUT))
+demo: export DEMO_TOPIC := $(value TOPIC)
+demo: export DEMO_FRAMES := $(value FRAMES)
+demo: export DEMO_OUTPUT := $(value OUTPUT)
+
+.PHONY: demo test setup clean
+
+demo: setup
+	@$(VENV)/bin/point-perception demo $${DEMO_TOPIC:+--topic "$$DEMO_TOPIC"} $${DEMO_FRAMES:+--frames "$$DEMO_FRAMES"} \
+		$${DEMO_OUTPUT:+--output "$$DEMO_OUTPUT"} -- $${DEMO_INPUT:+"$$DEMO_INPUT"}
+
+test: setup $(VENV)/.test-tools
+	$(VENV)/bin/ruff check . scripts/launcher
+	$(VENV)/bin/ruff format --check . scripts/launcher
+	$(VENV)/bin/mypy
+	$(VENV)/bin/python -m pytest
+
+setup: $(VENV)/.installed
+
+clean:
+	rm -rf $(VENV) build point_perception.egg-info
+
+$(CREATED):
+	$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/apt-install python3-venv
+	$(PYTHON) -m venv --clear $(VENV_OPTIONS) $(VENV)
+	@touch $@
+
+$(VENV)/.dependencies: $(CREATED) requirements.txt requirements/ros-wheels.txt
+	scripts/apt-install libegl1 libgl1 libgomp1 libusb-1.0-0
+	@echo 'Installing Python packages. The first time, this takes a few minutes.'
+	$(PIP) '$(TORCH)' -r requirements.txt $(ROS)
+	@touch $@
+
+$(VENV)/.test-tools: $(VENV)/.dependencies requirements/test.txt requirements/ros-wheels-test.txt
+	scripts/apt-install cmake g++ python3-dev
+	$(PIP) -r requirements/test.txt $(ROS) $(ROS_TEST)
+	@touch $@
+
+# Not editable: only a real install has the ament index entry and lib/point_perception/.
+$(VENV)/.installed: $(VENV)/.dependencies $(SOURCES)
+	@rm -rf build/lib
+	$(PIP) --no-deps --force-reinstall .
+	@touch $@

@@ -1,0 +1,21 @@
+# The defaults of lidar_classify_node. Copy this file, change it, and pass it as params_file.
+/**:
+  ros__parameters:
+    # A weight file, or 'default' for the shipped one.
+    weights: default
+    # 'auto' (CUDA if it is there), 'cpu', 'cuda' or 'cuda:N'.
+    device: auto
+    # Farther points get no class, but stay obstacles. From 10 to 400.
+    max_range_m: 200.0
+    # Least probability of road, sidewalk and terrain together that removes a point. From 0 to 1.
+    ground_probability: 0.5
+    # Points this far above the local ground stay obstacles, whatever their class. From 0.05 to 1.
+    ground_clearance_m: 0.2
+    # Whether to find objects. Without them, markers and detections are empty.
+    objects: true
+    # Reliability of the subscription. 'auto' matches the publisher. One of auto, reliable, best_effort.
+    input_reliability: auto
+    # A longer gap between clouds is reported as a fault. From 0.05 to 3600.
+    input_timeout_s: 1.0
+    # A cloud that takes longer raises a warning. From 1 to 60000.
+    max_processing_ms: 200.0

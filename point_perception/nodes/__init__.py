@@ -1,0 +1,1 @@
+"""The rclpy wiring. No other part of the package imports rclpy."""

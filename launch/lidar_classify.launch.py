@@ -5,7 +5,7 @@ from pathlib import Path
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch.events.process import ProcessExited
-from launch.substitutions import PathJoinSubstitution
+from launch.substitutions import LaunchConfiguration, PathJoinSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.substitutions import FindPackageShare
@@ -26,7 +26,8 @@ def generate_launch_description() -> LaunchDescription:
             argument('use_sim_time', 'false', 'Follow /clock, which `bag` then publishes.', SWITCH),
             argument('rviz', 'false', 'Show the results in RViz2.', SWITCH),
             argument('bag', '', 'A bag, a scan or a folder of scans to play on `input`.'),
-            argument('loop', 'false', 'Play `bag` again and again.', SWITCH),
+            # A short bag would be over before RViz2 has opened.
+            argument('loop', LaunchConfiguration('rviz'), 'Play `bag` again and again.', SWITCH),
             OpaqueFunction(function=nodes),
         ]
     )
@@ -52,7 +53,8 @@ def nodes(context: LaunchContext) -> list[Node]:
             'lidar_classify_node',
             parameters=[params_file, {**overrides, 'use_sim_time': use_sim_time}],
             remappings=[('~/input/pointcloud', given['input'])],
-            on_exit=fail_with_node,
+            # On its own it may be included in a larger system, which its failure must not take down.
+            on_exit=fail_with_node if given['bag'] or rviz else None,
         )
     ]
     if given['bag']:

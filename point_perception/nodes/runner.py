@@ -1,5 +1,6 @@
 """The life of a node's process: a single-threaded executor, one worker thread, and a clean exit."""
 
+import gc
 import logging
 import os
 import signal
@@ -64,7 +65,10 @@ def run(node_class: Callable[[], WorkerNode]) -> NoReturn:
         signal.signal(number, lambda number, _: signals.append(number))
 
     obstacle = use_large_cloud_profile()
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:  # such as a parameter file that is not YAML
+        sys.exit(str(error))
     status = 0
     try:
         node = node_class()
@@ -75,6 +79,8 @@ def run(node_class: Callable[[], WorkerNode]) -> NoReturn:
         status = 1
         cause = str(error) if isinstance(error, PointPerceptionError) else traceback.format_exc()
         get_logger('point_perception').fatal(cause)
+    if status:
+        gc.collect()  # a node whose constructor failed would leave its shared memory behind
     rclpy.try_shutdown()
     sys.stdout.flush()
     # The worker may be deep in a kernel's first compilation, which neither can be interrupted nor survives

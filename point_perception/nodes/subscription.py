@@ -17,6 +17,9 @@ except ImportError:  # Humble
     from rclpy.qos_event import SubscriptionEventCallbacks
 
 RELIABILITIES = ('auto', 'reliable', 'best_effort')
+# With a depth of 1, a large cloud that is still being resent is dropped for the next, and so is that one in turn.
+# No backlog builds up here, because the executor empties the queue while the worker is busy.
+_DEPTH = 5
 
 
 class MatchedSubscription:
@@ -56,7 +59,7 @@ class MatchedSubscription:
             message_lost=lambda status: self._on_loss(status.total_count_change),
             use_default_callbacks=False,  # which would warn of a mismatch that the next call mends
         )
-        qos = QoSProfile(depth=1, reliability=ReliabilityPolicy[reliability.upper()])
+        qos = QoSProfile(depth=_DEPTH, reliability=ReliabilityPolicy[reliability.upper()])
         self._subscription = self._node.create_subscription(
             message_class(self._type_name), self._unresolved_topic, self._on_message, qos, event_callbacks=events
         )

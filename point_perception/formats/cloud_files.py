@@ -48,7 +48,8 @@ def _read_ply(path: Path) -> Cloud:
         vertices = load_ply(file, skip_materials=True)['metadata']['_ply_raw']['vertex']
     records = vertices['data']
     if isinstance(records, dict):  # an ASCII file
-        records = np.rec.fromarrays([column.ravel() for column in records.values()], names=list(records))
+        columns = [column.ravel() for column in records.values()]
+        records = np.rec.fromarrays(columns, [(name, column.dtype) for name, column in records.items()])
     return _complete(Cloud.from_records(records, str(path)), vertices['length'], path)
 
 

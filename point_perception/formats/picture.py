@@ -28,10 +28,10 @@ _EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
 class _Camera:
     """Frames the labelled points, wherever their origin is and however far they reach."""
 
-    def __init__(self, xyz: NDArray[np.float64], heading_deg: float) -> None:
+    def __init__(self, xyz: NDArray[np.float64], heading_deg: float, distance_m: float | None) -> None:
         middle = np.median(xyz, axis=0) if len(xyz) else np.zeros(3)
         reach = np.quantile(np.hypot(*(xyz - middle)[:, :2].T), 0.8) if len(xyz) else 0.0
-        self.distance = max(1.9 * float(reach), 8.0)
+        self.distance = distance_m or max(2.1 * float(reach), 8.0)
         heading, pitch = np.radians([heading_deg, 30])
         forward = np.array([np.cos(heading) * np.cos(pitch), np.sin(heading) * np.cos(pitch), -np.sin(pitch)])
         right = np.array([np.sin(heading), -np.cos(heading), 0])
@@ -42,17 +42,26 @@ class _Camera:
         """Pixels from the bottom left, NaN behind the camera, and depths."""
         seen = (xyz - self._eye) @ self._axes
         depth = np.where(seen[:, 2] > 1, seen[:, 2], np.nan)
-        return _FOCAL_LENGTH_PX * seen[:, :2] / depth[:, None] + (_WIDTH / 2, _HEIGHT * 0.46), depth
+        return _FOCAL_LENGTH_PX * seen[:, :2] / depth[:, None] + (_WIDTH / 2, _HEIGHT * 0.42), depth
 
 
 def save_picture(
-    path: str | PathLike[str], points: ArrayLike, scene: Scene, *, title: str = '', heading_deg: float = 20.0
+    path: str | PathLike[str],
+    points: ArrayLike,
+    scene: Scene,
+    *,
+    title: str = '',
+    heading_deg: float = 20.0,
+    distance_m: float | None = None,
 ) -> None:
-    """Write a PNG of the points that `scene` describes. The view looks `heading_deg` to the left of x."""
+    """Write a PNG of the points that `scene` describes.
+
+    The view looks `heading_deg` to the left of x, from `distance_m` away or from where most of the cloud shows.
+    """
     labeled = scene.labels != NO_LABEL
     xyz, labels = np.asarray(points)[labeled, :3].astype(np.float64), scene.labels[labeled]
     palette = np.array([unit_rgb(color) for color in label_colors(scene.class_names)])
-    camera = _Camera(xyz, heading_deg)
+    camera = _Camera(xyz, heading_deg, distance_m)
     named = [thing for thing in scene.objects if thing.label != 'unknown']
 
     figure = Figure(figsize=(_WIDTH / _DPI, _HEIGHT / _DPI), dpi=_DPI, facecolor=_BACKGROUND)
@@ -93,7 +102,8 @@ def _draw_objects(axes: Axes, camera: _Camera, objects: list[SceneObject]) -> No
         axes.add_collection(LineCollection([corners[[a, b]] for a, b in _EDGES], colors=[color], linewidths=1.1))
         x, y = corners[:, 0].mean(), corners[:, 1].max() + 7
         space = Bbox.from_bounds(x - 4 * len(thing.label) - 5, y, 8 * len(thing.label) + 10, 20)
-        if not space.count_overlaps(captions):  # in a crowd, the surest objects keep their captions
+        # In a crowd, the surest objects keep their captions.
+        if space.y0 > _BAND_PX and space.y1 < _HEIGHT - _BAND_PX and not space.count_overlaps(captions):
             captions.append(space)
             tag = {'boxstyle': 'round,pad=0.22', 'facecolor': color, 'linewidth': 0}
             axes.text(x, y, thing.label, size=9, color=_BACKGROUND, ha='center', va='bottom', bbox=tag, clip_on=True)
@@ -101,7 +111,7 @@ def _draw_objects(axes: Axes, camera: _Camera, objects: list[SceneObject]) -> No
 
 def _draw_frame(axes: Axes, title: str, summary: str, classes: dict[str, Any]) -> None:
     for bottom in (0, _HEIGHT - _BAND_PX):
-        axes.add_patch(Rectangle((0, bottom), _WIDTH, _BAND_PX, color=_BACKGROUND, alpha=0.92, zorder=4))
+        axes.add_patch(Rectangle((0, bottom), _WIDTH, _BAND_PX, color=_BACKGROUND, zorder=4))
     y = _HEIGHT - _BAND_PX / 2
     axes.text(24, y, title, size=15, color=_TEXT, weight='bold', va='center', zorder=5, parse_math=False)
     axes.text(_WIDTH - 24, y, summary, size=13, color=_TEXT, ha='right', va='center', zorder=5)

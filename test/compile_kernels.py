@@ -1,7 +1,6 @@
 """Compiles each Triton kernel for an H100, with the arguments that real calls give it. Needs no GPU."""
 
 import os
-import pkgutil
 
 import torch
 import triton
@@ -9,7 +8,6 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import JITFunction, mangle_type
 
-from point_perception.geometry import cuda
 from point_perception.geometry.balls import Balls, waves
 from point_perception.models import VecKM
 
@@ -33,4 +31,4 @@ VecKM(256)(xyz)
 VecKM(256, form='gaussian')(xyz, torch.ones(100, 256))
 features = torch.ones(100, 96, dtype=torch.bfloat16, requires_grad=True)
 Balls(xyz, 0.5).mix(waves(xyz, torch.ones(3, 48), torch.bfloat16), features).sum().backward()
-print(compiled, {module.name for module in pkgutil.iter_modules(cuda.__path__)})
+assert compiled >= {'balls', 'curve', 'tiles', 'waves'}

@@ -81,8 +81,8 @@ def test_dense_clouds_go_a_slab_at_a_time(monkeypatch):
     assert error(encoder(xyz), reference(encoder, xyz)) < 1e-3
 
 
-def test_a_real_scan_matches_float64_point_by_point(real_scans):
-    xyz = torch.from_numpy(real_scans('val/kitti_08')[0][0][:, :3]).double()
+def test_a_real_scan_matches_float64_point_by_point(real_scan):
+    xyz = torch.from_numpy(real_scan[:, :3]).double()
     xyz += 1e-4 * torch.rand_like(xyz) + 1e5  # off the 1 cm grid, where many pairs tie with the radius
     encoder = VecKM(32, 0.5)
     encoded = encoder(xyz)

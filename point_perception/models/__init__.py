@@ -1,6 +1,15 @@
 """The networks."""
 
+from point_perception.models.point_transformer import PointTransformerClassifier, PointTransformerSegmenter
+from point_perception.models.point_transformer_config import PointTransformerConfig
 from point_perception.models.scan_segmenter import ScanSegmenter, ScanSegmenterConfig
 from point_perception.models.veckm import VecKM
 
-__all__ = ['ScanSegmenter', 'ScanSegmenterConfig', 'VecKM']
+__all__ = [
+    'PointTransformerClassifier',
+    'PointTransformerConfig',
+    'PointTransformerSegmenter',
+    'ScanSegmenter',
+    'ScanSegmenterConfig',
+    'VecKM',
+]

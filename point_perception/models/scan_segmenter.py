@@ -1,6 +1,7 @@
 """A whole scan's classes: VecKM on a voxel pyramid, with Point Transformer's attention on its top."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -37,6 +38,7 @@ class VoxelScan(NamedTuple):
     voxels: Voxels
     xyz: Tensor  # (voxels, 3) means
     columns: Columns  # over those means
+    height: Tensor  # (voxels,) above the lowest surface around
     voxel_features: Tensor
     point_features: Tensor
 
@@ -58,10 +60,10 @@ def voxelize(xyz: Tensor, intensity: Tensor | None, voxel_m: float) -> VoxelScan
     contrast = (shade_squared - shade.square()).clamp_min(0).sqrt()
     shades = [shade, shade_squared, 3 * contrast, (shade_squared > 0).float()]
     voxel_features = torch.stack(lengths + shades).tanh_()
-    near, wide = (height.index_select(0, voxels.parent) + rise for height in (near, wide))
-    offsets = [rise / 0.02, rise / 0.1, near / 0.05, near / 0.2, wide / 0.05, wide / 0.2]
+    low, lower = (height.index_select(0, voxels.parent) + rise for height in (near, wide))
+    offsets = [rise / 0.02, rise / 0.1, low / 0.05, low / 0.2, lower / 0.05, lower / 0.2]
     point_features = torch.stack([*offsets, intensity, intensity - shade.index_select(0, voxels.parent)]).tanh_()
-    return VoxelScan(voxels, centres, columns, voxel_features.T, point_features.T)
+    return VoxelScan(voxels, centres, columns, wide, voxel_features.T, point_features.T)
 
 
 def _frequencies(count: int) -> Tensor:
@@ -115,20 +117,21 @@ class ScanSegmenter(nn.Module):
         self.register_buffer('frequencies', _frequencies(max(_TOKEN_WIDTH, *widths) // 2))
         self.first = nn.Sequential(Dense(_VOXEL_FEATURES, widths[0]), nn.Linear(widths[0], widths[0]))
         self.shape = nn.ModuleList(Dense(_TOKEN_WIDTH, width, relu=False) for width in widths)
-        self.lift = nn.ModuleList(Dense(a, b, relu=False) for a, b in zip(widths, widths[1:], strict=False))
+        self.lift = nn.ModuleList(Dense(a, b, relu=False) for a, b in pairwise(widths))
         self.down = nn.ModuleList(
             nn.ModuleList(_Mixer(width) for _ in range(depth))
             for width, depth in zip(widths, config.depths, strict=True)
         )
         self.context = _Context(config)
-        self.lower = nn.ModuleList(Dense(b, a, relu=False) for a, b in zip(widths, widths[1:], strict=False))
+        self.lower = nn.ModuleList(Dense(b, a, relu=False) for a, b in pairwise(widths))
         self.up = nn.ModuleList(_Mixer(width) for width in widths[:-1])
         self.voxel_head = Dense(widths[0], _HEAD_WIDTH, relu=False)
         self.point_head = nn.Linear(_POINT_FEATURES, _HEAD_WIDTH)
         self.classify = nn.Linear(_HEAD_WIDTH, len(config.classes))
+        self.to_middle = nn.Sequential(Dense(widths[0] + widths[1], _HEAD_WIDTH), nn.Linear(_HEAD_WIDTH, 2))
 
-    def forward(self, scan: VoxelScan, rows: Tensor | None = None) -> Tensor:
-        """Logits of all points, or of the given rows."""
+    def forward(self, scan: VoxelScan, rows: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Logits of all points or the given rows, and each voxel's vote for the x and y of its road user's middle."""
         device = scan.xyz.device.type
         autocast = torch.is_autocast_enabled(device)
         dtype = torch.get_autocast_dtype(device) if autocast else self.classify.weight.dtype
@@ -147,13 +150,15 @@ class ScanSegmenter(nn.Module):
             skips.append((x, balls, wave))
         x = self.context(x, len(xyz))
         for level in reversed(range(len(self.up))):
-            skip, balls, wave = skips[level]
+            coarser, (skip, balls, wave) = x, skips[level]
             x = self.up[level](pyramid[level + 1].spread(self.lower[level](x)) + skip, balls, wave)
         parent, points = scan.voxels.parent, scan.point_features
         if rows is not None:
             parent, points = parent[rows], points[rows]
         points = self.point_head(padded(points.to(dtype)))
-        return self.classify(points.add_(self.voxel_head(x).index_select(0, padded(parent))).relu_())[: len(parent)]
+        logits = self.classify(points.add_(self.voxel_head(x).index_select(0, padded(parent))).relu_())
+        offsets = self.to_middle(torch.cat([x, pyramid[1].spread(coarser)], 1))
+        return logits[: len(parent)], scan.xyz[:, :2] + offsets[: len(scan.xyz)]
 
 
 def _tokens(balls: Balls, wave: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The ground under the vehicle, and what may be removed as ground."""
+"""The ground under the vehicle, so that a sensor frame and base_link look alike to the network."""
 
 from typing import NamedTuple
 
@@ -7,13 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from point_perception.geometry.heights import opened
-from point_perception.models.scan_segmenter import VoxelScan
-
 _CELL_M, _CELLS = 1.5, 64  # the fit sees the lowest point in each cell of a square this many cells wide
 _NEAR_M = 10.0
 _MAX_SLOPE = 0.6
-_BUMP_COLUMNS = 2  # anything under 2.5 m wide is a bump on the ground, not a step in it
 
 
 class GroundFrame(NamedTuple):
@@ -35,12 +31,6 @@ def find_ground(xyz: Tensor) -> GroundFrame:
     up = np.array([-slope_x, -slope_y, 1]) / np.linalg.norm([slope_x, slope_y, 1])
     forward = np.array([1, 0, slope_x]) / np.hypot(1, slope_x)
     return GroundFrame(np.stack([forward, np.cross(up, forward), up]), np.array([0, 0, -height * up[2]]))
-
-
-def height_above_ground(scan: VoxelScan, z: Tensor, ground: Tensor) -> Tensor:
-    """Each ground point's height over the surface that the ground points around it form."""
-    column = scan.columns.of_rows(scan.voxels.parent)
-    return z - column.at_points(opened(column.lowest(z.masked_fill(~ground, torch.inf)), _BUMP_COLUMNS))
 
 
 def _lowest_points(xyz: Tensor) -> NDArray[np.float64]:

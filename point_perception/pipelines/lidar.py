@@ -11,11 +11,15 @@ from torch import Tensor
 from point_perception.errors import InputError
 from point_perception.geometry.backend import choose_device, fast_dtype
 from point_perception.models.layers import for_inference
-from point_perception.models.scan_segmenter import ScanSegmenter, ScanSegmenterConfig, VoxelScan, voxelize
+from point_perception.models.object_classifier import ObjectClassifier, ObjectClassifierConfig
+from point_perception.models.scan_segmenter import ScanSegmenter, ScanSegmenterConfig
 from point_perception.models.weights import load_weights
-from point_perception.pipelines.ground import find_ground, height_above_ground
+from point_perception.pipelines.boxes import fit_objects
+from point_perception.pipelines.clusters import find_clusters
+from point_perception.pipelines.ground import find_ground
 from point_perception.pipelines.returns import MAX_POINTS, Returns, as_points, intensity_ranks, usable_returns
 from point_perception.pipelines.scene import NO_LABEL, Scene, SceneObject
+from point_perception.pipelines.segmentation import Segmentation, segment
 
 __all__ = ['MAX_POINTS', 'SETTING_RANGES', 'LidarClassifier', 'LidarSettings']
 
@@ -43,24 +47,30 @@ class LidarClassifier:
         weights: str | os.PathLike[str] = 'default',
         device: str | torch.device = 'auto',
         settings: LidarSettings | None = None,
+        object_weights: str | os.PathLike[str] = 'default',
     ) -> None:
         self.device, self.settings = choose_device(device), settings or LidarSettings()
         network, provenance = load_weights(weights, 'segmenter', ScanSegmenter, ScanSegmenterConfig)
         self.licence, self.class_names = provenance.licence, network.config.classes
         self.segmenter = for_inference(network, fast_dtype(self.device)).to(self.device)
-        self._ground = [self.class_names.index(name) for name in network.config.ground_classes]
+        if self.settings.objects:
+            # The clusters are made on the host, and are too few to be worth the trip to a GPU.
+            classifier, _ = load_weights(object_weights, 'objects', ObjectClassifier, ObjectClassifierConfig)
+            self.object_classifier = classifier.requires_grad_(False)
 
     @torch.inference_mode()
     def __call__(self, points: ArrayLike) -> Scene:
         returns = usable_returns(as_points(points, self.device), self.settings.max_range_m)
         if not len(returns.rows):
-            return self._scene(returns, returns.rows, returns.xyz[0], returns.real[:0], returns.rows, ())
-        xyz = find_ground(returns.xyz).level(returns.xyz)
-        scan = voxelize(xyz, intensity_ranks(returns.intensity), self.segmenter.config.voxel_m)
-        probabilities = self.segmenter(scan).T.to(torch.float32, memory_format=torch.contiguous_format).softmax(0)
-        probability, labels = probabilities.max(0)
-        obstacle = self._obstacles(scan, xyz, probabilities)
-        return self._scene(returns, labels, probability, obstacle, torch.full_like(labels, -1), ())
+            return self._scene(returns, returns.rows, returns.rows, returns.rows, returns.rows, ())
+        segmentation = self.segment(find_ground(returns.xyz).level(returns.xyz), intensity_ranks(returns.intensity))
+        probability, labels = segmentation.probabilities.max(0)
+        instances, objects = self._find_objects(returns, segmentation)
+        return self._scene(returns, labels, probability, segmentation.obstacle, instances, objects)
+
+    def segment(self, levelled: Tensor, ranks: Tensor | None) -> Segmentation:
+        settings = self.settings
+        return segment(self.segmenter, levelled, ranks, settings.ground_probability, settings.ground_clearance_m)
 
     def warm_up(self) -> None:
         """Compile or load every kernel, so that the first real scan is not late."""
@@ -68,10 +78,13 @@ class LidarClassifier:
         yard[:500, :3] = yard[:500, :3] * [0.1, 0.05, 70] + [6, 3, 124.4]
         self(yard.astype(np.float32))
 
-    def _obstacles(self, scan: VoxelScan, xyz: Tensor, probabilities: Tensor) -> Tensor:
-        """Ground goes only where the network and the geometry agree."""
-        ground = probabilities[self._ground].sum(0) > self.settings.ground_probability
-        return ~(ground & (height_above_ground(scan, xyz[:, 2], ground) <= self.settings.ground_clearance_m))
+    def _find_objects(self, returns: Returns, segmentation: Segmentation) -> tuple[Tensor, tuple[SceneObject, ...]]:
+        clusters = find_clusters(segmentation) if self.settings.objects else None
+        if clusters is None or not len(clusters.samples):
+            return torch.full_like(returns.rows, -1), ()
+        labels, scores = self.object_classifier.name(torch.from_numpy(clusters.samples))
+        objects = fit_objects(returns.xyz.T.cpu().numpy(), returns.centre.cpu().numpy(), clusters, labels, scores)
+        return torch.from_numpy(clusters.of_point).to(self.device), objects
 
     def _scene(
         self,

@@ -19,6 +19,16 @@ GROUND, ROAD_USERS = CLASSES[:3], CLASSES[6:]
 DEBRIS_ID = 1003
 # Ids that say only that a point is one of several classes.
 PARTIAL_IDS = {1000: CLASSES[:6], 1001: ('terrain', 'vegetation'), 1002: ('structure', 'pole'), DEBRIS_ID: CLASSES[3:]}
+# Trams, trailers and other vehicles may be any of the three.
+OTHER_VEHICLE_IDS = (16, 20, 256, 259)
+OBJECT_IDS = {
+    'car': (10, 252, *OTHER_VEHICLE_IDS),
+    'truck': (18, 258, *OTHER_VEHICLE_IDS),
+    'bus': (13, 257, *OTHER_VEHICLE_IDS),
+    'bicycle': (11, 31, 253),
+    'motorcycle': (15, 32, 255),
+    'pedestrian': (30, 254),
+}
 
 
 def class_set(*names: str) -> int:
@@ -32,5 +42,5 @@ for _id, _names in PARTIAL_IDS.items():
     _SETS[_id] = class_set(*_names)
 
 
-def class_sets(labels: NDArray[np.uint32]) -> NDArray[np.int16]:
+def class_sets(labels: NDArray[np.uint32 | np.int64]) -> NDArray[np.int16]:
     return _SETS[labels & 0xFFFF]

@@ -23,8 +23,8 @@ class Schedule:
     """The learning rate reaches zero when the steps or the minutes run out, whichever is first."""
 
     steps: int
-    minutes: float | None = None
-    learning_rate: float = 3e-3
+    minutes: float | None
+    learning_rate: float
     weight_decay: float = 0.1
 
 

@@ -7,31 +7,41 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from tqdm import tqdm
 
 from point_perception.errors import InputError
 from point_perception.pipelines.ground import find_ground
 from point_perception.pipelines.returns import as_points, intensity_ranks, usable_returns
 from point_perception.training.classes import CLASSES, GROUND, PARTIAL_IDS, class_set, class_sets
+from point_perception.training.scans import ScanFile
+from point_perception.training.simulator import simulate_scan
 
 _RANGE_M = 100.0
-_SIMULATED_SHARE = 0.3
+_SIMULATED_SHARE = 0.33
 _BEAM_SPACING = np.radians(0.4)
 _GROUND, _NOT_GROUND = class_set(*GROUND), class_set(*CLASSES[len(GROUND) :])
 _OUTSIDE_BOXES = class_set(*PARTIAL_IDS[1000])
 # How many of each kind are pasted into a real wedge, on average.
-_PASTED = {class_set('person'): 1.2, class_set('two_wheeler'): 1.2, class_set('vehicle'): 0.3, _NOT_GROUND: 0.4}
+_POLE = class_set('pole')
+_PASTED = {class_set('person'): 2, class_set('two_wheeler'): 1.5, class_set('vehicle'): 0.4, _POLE: 1, _NOT_GROUND: 0.5}
 
 
 class Points(NamedTuple):
     xyzi: NDArray[np.float32]  # levelled, with the intensity's rank
-    sets: NDArray[np.int16]
+    labels: NDArray[np.int64]  # SemanticKITTI's 32 bits, and above them what tells the parts of a mosaic apart
+
+    @property
+    def sets(self) -> NDArray[np.int16]:
+        return class_sets(self.labels)
 
     def at(self, rows: NDArray[np.intp]) -> 'Points':
-        return Points(self.xyzi.take(rows, 0), self.sets[rows])
+        return Points(self.xyzi.take(rows, 0), self.labels[rows])
 
     @classmethod
     def join(cls, parts: Iterable['Points']) -> 'Points':
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        xyzi, labels = zip(*parts, strict=True)
+        tagged = [part & 0xFFFFFFFF | ((part >> 32) * len(labels) + i) << 32 for i, part in enumerate(labels)]
+        return cls(np.concatenate(xyzi), np.concatenate(tagged))
 
 
 class TrainingScan(NamedTuple):
@@ -48,13 +58,21 @@ def prepare(points: NDArray[np.float32], labels: NDArray[np.uint32]) -> Training
     if not class_sets(labels).any():
         raise InputError('The scan has no point within range whose label is one of the known SemanticKITTI ids.')
     xyz = find_ground(returns.xyz).level(returns.xyz).numpy()
-    whole = Points(np.c_[xyz, np.asarray(intensity_ranks(returns.intensity))], class_sets(labels))
+    whole = Points(np.c_[xyz, np.asarray(intensity_ranks(returns.intensity))], labels.astype(np.int64))
     azimuth = np.arctan2(xyz[:, 1], xyz[:, 0])
-    (marked,) = ((labels >> 16 > 0) & np.isin(whole.sets, list(_PASTED))).nonzero()
-    instances = [whole.at(marked[labels[marked] == label]) for label in np.unique(labels[marked])]
     order = azimuth.argsort()
     beam = _beams(returns.xyz.numpy())
-    return TrainingScan(whole.at(order), azimuth[order], beam[order], [i for i in instances if len(i.sets) >= 25])
+    return TrainingScan(whole.at(order), azimuth[order], beam[order], _instances(whole))
+
+
+def _instances(points: Points) -> list[Points]:
+    """The things that can be pasted elsewhere. Poles have no instance labels, so each 3 m square counts as one."""
+    labels, pole = points.labels, points.sets == _POLE
+    (rows,) = (pole | (labels >> 16 > 0) & np.isin(points.sets, list(_PASTED))).nonzero()
+    square = (points.xyzi[rows, :2] // 3 + 100).astype(np.int64) @ [1, 200]
+    ids = np.where(pole[rows], -square, labels[rows])
+    things = (points.at(rows[ids == one]) for one in np.unique(ids))
+    return [thing for thing in things if len(thing.sets) >= 25 and thing.xyzi[:, 2].min() < 0.8]
 
 
 def _beams(xyz: NDArray[np.float32]) -> NDArray[np.int16]:
@@ -105,19 +123,20 @@ class MosaicSampler:
         points = points.at(near) if len(near) else points
         if not simulated:
             points = self._pasted_into(points, beam_step, along)
-        return Points(self._distorted(points.xyzi, middle, heading), points.sets)
+        return Points(self._distorted(points.xyzi, middle, heading), points.labels)
 
     def _pasted_into(self, points: Points, beam_step: int, along: float) -> Points:
         """Stand rare things on the ground at about the range they were seen from, still facing the sensor."""
         rng, parts = self.rng, [points]
-        is_ground = (points.sets > 0) & (points.sets & _NOT_GROUND == 0)
-        spots = points.xyzi[is_ground | (points.sets == _OUTSIDE_BOXES) & (np.abs(points.xyzi[:, 2]) < 0.1)][::7]
+        sets = points.sets
+        is_ground = (sets > 0) & (sets & _NOT_GROUND == 0)
+        spots = points.xyzi[is_ground | (sets == _OUTSIDE_BOXES) & (np.abs(points.xyzi[:, 2]) < 0.1)][::7]
         spot_ranges = np.hypot(spots[:, 0], spots[:, 1])
         standing = points.xyzi[~is_ground & (points.xyzi[:, 2] > 0.4) & (points.xyzi[:, 2] < 1.5)][::3]
         for kind, banks in self.banks.items():
             for _ in range(rng.poisson(_PASTED[kind])):
                 bank = banks[rng.integers(len(banks))]
-                xyzi, sets = bank[rng.integers(len(bank))]
+                xyzi, labels = bank[rng.integers(len(bank))]
                 xyzi, centre = xyzi.copy(), xyzi[:, :2].mean(0)
                 seen_from, half_size = np.hypot(*centre), np.abs(xyzi[:, :2] - centre).max()
                 (fitting,) = ((spot_ranges > 0.7 * seen_from) & (spot_ranges < 1.6 * seen_from)).nonzero()
@@ -127,12 +146,12 @@ class MosaicSampler:
                 # The lowest point seen may be a knee: the scan's own ground plane then says more.
                 base = np.clip(0, xyzi[:, 2].min() - 0.25, xyzi[:, 2].min() - 0.02)
                 beam = (xyzi[:, 2] - 1.8) / np.hypot(xyzi[:, 0], xyzi[:, 1]) // _BEAM_SPACING
-                kept = (beam % beam_step == 0) & (rng.random(len(sets)) < along * rng.uniform(0.6, 1.4))
+                kept = (beam % beam_step == 0) & (rng.random(len(labels)) < along * rng.uniform(0.6, 1.4))
                 turn = _turn(np.arctan2(spot[1], spot[0]) - np.arctan2(centre[1], centre[0]) + rng.normal(0, 0.3))
                 size = rng.uniform(0.88, 1.1)
                 xyzi[:, :2] = (xyzi[:, :2] - centre) @ turn.T * size + spot[:2]
                 xyzi[:, 2] = (xyzi[:, 2] - base) * size + spot[2]
-                parts.append(Points(xyzi[kept], sets[kept]))
+                parts.append(Points(xyzi[kept], labels[kept]))
         return Points.join(parts)
 
     def _distorted(self, xyzi: NDArray[np.float32], middle: float, heading: float) -> NDArray[np.float32]:
@@ -152,6 +171,20 @@ class MosaicSampler:
         rank = ((xyzi[:, 3] + 1) / 2) ** float(np.exp(rng.normal(0, 0.3))) * 2 - 1
         rank += rng.uniform(0, 0.2) * rng.standard_normal(len(z), np.float32)
         return np.stack([x, y, z, rank.clip(-1, 1) * (rng.random() > 0.4)], 1)
+
+
+def mosaic_sampler(files: list[ScanFile], simulated_seeds: range, seed: int) -> MosaicSampler:
+    real = [_prepared(file) for file in tqdm(files, 'Reading')]
+    simulated = [prepare(scan.points, scan.labels) for scan in map(simulate_scan, tqdm(simulated_seeds, 'Simulating'))]
+    return MosaicSampler(real, [file.sequence.name for file in files], simulated, seed)
+
+
+def _prepared(file: ScanFile) -> TrainingScan:
+    points, labels = file.read()
+    try:
+        return prepare(points, labels)
+    except InputError as error:
+        raise InputError(f'{file.path}: {error}') from error
 
 
 def _turn(angle: float) -> NDArray[np.float64]:

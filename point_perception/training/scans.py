@@ -31,6 +31,14 @@ class ScanFile:
             )
         return np.fromfile(self.path, np.float32).reshape(-1, 4), np.fromfile(self.label_path, np.uint32)
 
+    def boxes(self) -> NDArray[np.float64]:
+        """Rows of class id, x, y, z, length, width, height and yaw; none where the scan has no box file."""
+        path = self.sequence / 'boxes' / f'{self.path.stem}.txt'
+        try:
+            return np.array(path.read_text('utf-8-sig').split() if path.is_file() else [], float).reshape(-1, 8)
+        except ValueError as error:
+            raise InputError(f'{path} must hold eight numbers a line: {error}') from error
+
 
 def find_scans(folder: Path, split: str) -> list[ScanFile]:
     """The labelled scans under folder/split or, where there is no such split, under the folder itself."""

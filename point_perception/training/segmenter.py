@@ -3,10 +3,33 @@
 import torch
 from torch import Tensor
 
-from point_perception.models.scan_segmenter import ScanSegmenter, voxelize
-from point_perception.training.scan_samples import MosaicSampler
+from point_perception.models.scan_segmenter import ScanSegmenter, ScanSegmenterConfig, voxelize
+from point_perception.models.weights import load_weights, save_weights
+from point_perception.training.classes import CLASSES, GROUND, ROAD_USERS, class_set
+from point_perception.training.job import Job
+from point_perception.training.loop import fit
+from point_perception.training.scan_samples import MosaicSampler, mosaic_sampler
+from point_perception.training.scans import find_scans
 
-_SCORED_POINTS = 30_000
+_STEPS, _LEARNING_RATE = 20_000, 6e-3
+_RARE = class_set('pole', 'two_wheeler', 'person')
+_ROAD_USERS = class_set(*ROAD_USERS)
+_SCORED_SHARE, _RARE_WEIGHT, _VOTE_WEIGHT = 0.5, 1.5, 0.5
+
+
+def train(job: Job) -> None:
+    torch.manual_seed(job.seed)
+    network, earlier = ScanSegmenter(ScanSegmenterConfig(CLASSES, GROUND)), None
+    if job.start_from:
+        network, earlier = load_weights(job.start_from, 'segmenter', ScanSegmenter, ScanSegmenterConfig)
+    files = find_scans(job.data, 'train')
+    sampler = mosaic_sampler(files, range(job.simulated_scans), job.seed)
+    fit(
+        network.to(job.device),
+        lambda: segmentation_loss(network, sampler),
+        job.schedule(_STEPS, _LEARNING_RATE),
+        lambda averaged: save_weights(job.output, 'segmenter', averaged, job.provenance(files, earlier)),
+    )
 
 
 def set_loss(logits: Tensor, sets: Tensor) -> Tensor:
@@ -19,9 +42,26 @@ def set_loss(logits: Tensor, sets: Tensor) -> Tensor:
     return -(p * may).sum(0).add(1e-7).log().mean() + (1 - soft_iou).mean()
 
 
+def vote_loss(votes: Tensor, xy: Tensor, instances: Tensor) -> Tensor:
+    """How far points vote from the middle of their instance, against its size. Large instances count a little more."""
+    _, instance, counts = instances.unique(return_inverse=True, return_counts=True)
+    middles = (xy.new_zeros(len(counts), 2).index_add_(0, instance, xy) / counts[:, None])[instance]
+    radii = xy.new_zeros(len(counts)).index_add_(0, instance, (xy - middles).norm(dim=1)) / counts
+    weights = counts[instance] ** -0.5
+    return ((votes - middles).norm(dim=1) / (radii[instance] + 0.2) * weights).sum() / (weights.sum() + 10)
+
+
 def segmentation_loss(network: ScanSegmenter, sampler: MosaicSampler) -> Tensor:
     device = network.frequencies.device
-    xyzi, sets = (torch.from_numpy(array).to(device) for array in sampler())
+    sample = sampler()
+    xyzi, labels, sets = (torch.from_numpy(array).to(device) for array in (*sample, sample.sets))
     scan = voxelize(xyzi[:, :3].contiguous(), xyzi[:, 3].contiguous(), network.config.voxel_m)
-    rows = ((sets > 0) & (torch.rand(len(sets), device=device) < _SCORED_POINTS / len(sets))).nonzero()[:, 0]
-    return set_loss(network(scan, rows), sets[rows])
+    # The crowded voxels at the sensor's foot say the same thing many times over.
+    crowding = scan.voxels.starts.diff().float().index_select(0, scan.voxels.parent)
+    chance = torch.where(sets & ~_RARE == 0, _RARE_WEIGHT, 1.0) * (sets > 0) / crowding.sqrt()
+    rows = (torch.rand_like(chance) < chance * _SCORED_SHARE).nonzero()[:, 0]
+    logits, votes = network(scan, rows)
+    sets = sets[rows]
+    members = rows[(sets & ~_ROAD_USERS == 0) & (labels[rows] & 0xFFFF0000 > 0)]
+    votes = votes.index_select(0, scan.voxels.parent[members])
+    return set_loss(logits, sets) + _VOTE_WEIGHT * vote_loss(votes, xyzi[members, :2], labels[members])

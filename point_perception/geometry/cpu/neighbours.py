@@ -41,6 +41,10 @@ class CellGrid:
             yield self._list(first, last)
             first = last
 
+    def all_lists(self) -> Lists:
+        """In one piece, for callers whose points cannot be dense."""
+        return self._kept or self._list(0, len(self.xyz))
+
     def _list(self, first: int, last: int) -> Lists:
         found = _list(self.xyz, self.order, self.cell, self.runs, self.room, first, last, self.reach, self.falloff)
         return Lists(self.order[first:last], *found)

@@ -1,0 +1,47 @@
+"""The segmenter's verdict on a levelled scan."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from point_perception.geometry.heights import opened
+from point_perception.models.scan_segmenter import ScanSegmenter, VoxelScan, voxelize
+
+_BUMP_COLUMNS = 2  # anything under 2.5 m wide is a bump on the ground, not a step in it
+
+
+class Segmentation(NamedTuple):
+    scan: VoxelScan
+    classes: tuple[str, ...]
+    probabilities: Tensor  # (classes, points)
+    votes: Tensor  # (voxels, 2) where each takes the middle of its road user to be
+    obstacle: Tensor  # (points,)
+
+
+def segment(
+    network: ScanSegmenter, xyz: Tensor, ranks: Tensor | None, ground_probability: float, ground_clearance_m: float
+) -> Segmentation:
+    """Ground is removed only where the network and the geometry agree."""
+    config = network.config
+    scan = voxelize(xyz, ranks, config.voxel_m)
+    logits, votes = network(scan)
+    probabilities = logits.T.to(torch.float32, memory_format=torch.contiguous_format).softmax(0)
+    ground = summed(probabilities, config.classes, config.ground_classes) > ground_probability
+    ground &= _height_above_ground(scan, xyz[:, 2], ground) <= ground_clearance_m
+    return Segmentation(scan, config.classes, probabilities, votes, ~ground)
+
+
+def summed(probabilities: Tensor, classes: tuple[str, ...], names: tuple[str, ...]) -> Tensor:
+    """The probability of any of the named classes. Users' weights may lack some."""
+    total = torch.zeros_like(probabilities[0])
+    for name, row in zip(classes, probabilities, strict=True):
+        if name in names:
+            total += row
+    return total
+
+
+def _height_above_ground(scan: VoxelScan, z: Tensor, ground: Tensor) -> Tensor:
+    """Each ground point's height over the surface that the ground points around it form."""
+    columns = scan.columns.of_rows(scan.voxels.parent)
+    return z - columns.at_points(opened(columns.lowest(torch.where(ground, z, torch.inf)), _BUMP_COLUMNS))

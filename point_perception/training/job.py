@@ -1,0 +1,36 @@
+"""What every recipe is asked to do."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from point_perception.models.weights import Provenance
+from point_perception.training.loop import Schedule
+from point_perception.training.scans import ScanFile
+
+
+@dataclass(frozen=True)
+class Job:
+    data: Path
+    output: Path
+    start_from: str | None  # a weight file or 'default'; None starts afresh
+    steps: int | None  # None is the recipe's own number
+    minutes: float | None
+    simulated_scans: int
+    licence: str
+    device: torch.device
+    seed: int
+
+    def schedule(self, steps: int, learning_rate: float) -> Schedule:
+        """A trained network takes smaller steps, so as not to forget."""
+        return Schedule(self.steps or steps, self.minutes, learning_rate * (0.2 if self.start_from else 1))
+
+    def provenance(self, scans: list[ScanFile], earlier: Provenance | None) -> Provenance:
+        """Weights that were trained further keep the terms of those they began as."""
+        sequences = ', '.join(sorted({scan.sequence.name for scan in scans}))
+        data = f'{len(scans)} scans ({sequences}) and {self.simulated_scans} simulated scans'
+        if earlier is None:
+            return Provenance(data, self.licence)
+        licence = self.licence if self.licence == earlier.licence else f'{earlier.licence}; {self.licence}'
+        return Provenance(f'{earlier.training_data}; then {data}', licence)

@@ -1,0 +1,74 @@
+"""The recipe for the object classifier: clusters as the pipeline makes them, from the segmenter's own samples."""
+
+import dataclasses
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from tqdm import trange
+
+from point_perception.errors import InputError
+from point_perception.models.object_classifier import ObjectClassifier, ObjectClassifierConfig
+from point_perception.models.point_transformer_config import PointTransformerConfig
+from point_perception.models.weights import load_weights, save_weights
+from point_perception.pipelines.clusters import FEATURES, KINDS, find_clusters
+from point_perception.pipelines.lidar import LidarClassifier, LidarSettings
+from point_perception.pipelines.scene import OBJECT_LABELS
+from point_perception.training.classes import OBJECT_IDS
+from point_perception.training.job import Job
+from point_perception.training.loop import fit
+from point_perception.training.object_metrics import overlaps
+from point_perception.training.scan_samples import Points, mosaic_sampler
+from point_perception.training.scans import find_scans
+
+_STEPS, _LEARNING_RATE, _BATCH = 4000, 6e-3, 128
+_STEPS_PER_MOSAIC = 2.5
+_FIRST_SIMULATED_SEED = 1_000_000  # streets that the segmenter has not seen, so that it errs as it will in use
+
+
+def train(job: Job) -> None:
+    torch.manual_seed(job.seed)
+    sizes = dataclasses.asdict(PointTransformerConfig.preset('tiny'))
+    network, earlier = ObjectClassifier(ObjectClassifierConfig(OBJECT_LABELS, FEATURES, sizes)), None
+    if job.start_from:
+        network, earlier = load_weights(job.start_from, 'objects', ObjectClassifier, ObjectClassifierConfig)
+    files, schedule = find_scans(job.data, 'train'), job.schedule(_STEPS, _LEARNING_RATE)
+    sampler = mosaic_sampler(files, range(_FIRST_SIMULATED_SEED, _FIRST_SIMULATED_SEED + job.simulated_scans), job.seed)
+    pipeline = LidarClassifier(device=job.device, settings=LidarSettings(objects=False))
+    made = [
+        _examples(pipeline, sampler()) for _ in trange(int(schedule.steps / _STEPS_PER_MOSAIC) + 1, desc='Clustering')
+    ]
+    samples, allowed = (torch.from_numpy(np.concatenate(part)).to(job.device) for part in zip(*made, strict=True))
+    if not len(samples):
+        raise InputError(f'The scans in {job.data} gave no labelled clusters.')
+
+    def next_loss() -> Tensor:
+        rows = torch.randint(len(samples), (_BATCH,), device=job.device)
+        probabilities = network(_disturbed(samples[rows])).float().softmax(1)
+        return -(probabilities * allowed[rows]).sum(1).add(1e-7).log().mean()
+
+    provenance = job.provenance(files, earlier)
+    fit(network.to(job.device), next_loss, schedule, lambda best: save_weights(job.output, 'objects', best, provenance))
+
+
+def _examples(pipeline: LidarClassifier, points: Points) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    """The clusters whose truth is clear, and the labels that each may have."""
+    xyzi = torch.from_numpy(points.xyzi).to(pipeline.device)
+    with torch.inference_mode():
+        clusters = find_clusters(pipeline.segment(xyzi[:, :3].contiguous(), xyzi[:, 3].contiguous()))
+    found = overlaps(clusters.of_point, len(clusters.samples), points.labels)
+    named = [np.isin(found.labels & 0xFFFF, OBJECT_IDS[label]) & (found.iou > 0.4) for label in OBJECT_LABELS[:-1]]
+    # A scrap of a road user is no second road user.
+    allowed = np.stack([*named, (found.iou < 0.2) & (found.unscored_share < 0.5)], 1)
+    return clusters.samples[allowed.any(1)], allowed[allowed.any(1)]
+
+
+def _disturbed(samples: Tensor) -> Tensor:
+    """Mirror at random, and blur the point classes: the segmenter is surer of its training scans than of new ones."""
+    batch, device = len(samples), samples.device
+    samples[..., :2] *= torch.randint(2, (batch, 1, 2), device=device) * 2 - 1
+    noise = torch.randn(batch, 1, len(KINDS), device=device).repeat(1, 1, 2)
+    kinds = samples[..., 4 : 4 + 2 * len(KINDS)]
+    kinds.copy_((kinds.logit(0.01) + 0.7 * noise).sigmoid().lerp(kinds, 0.3))
+    return samples

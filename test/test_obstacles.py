@@ -1,0 +1,93 @@
+"""What is removed as ground, and the accuracy that the model card states."""
+
+import numpy as np
+import pytest
+
+from point_perception.training.classes import class_sets
+from point_perception.training.evaluation import Evaluation
+from point_perception.training.metrics import GroundScore
+from point_perception.training.simulator import simulate_scan
+
+
+def shape(name):
+    """A mesh that stands on z = 0. Training holds boxes, but no tyre and nobody lying down."""
+    from open3d.geometry import TriangleMesh as Mesh
+
+    if name == 'box':
+        return Mesh.create_box(0.5, 0.4, 0.35).translate([-0.25, -0.2, 0])
+    if name == 'tyre':
+        return Mesh.create_torus(0.24, 0.11).translate([0, 0, 0.11])
+    body = Mesh()
+    for (x, y), radii in [((0, 0.8), (0.09, 0.11, 0.1)), ((0, 0.35), (0.24, 0.38, 0.14)), ((0.1, -0.45), (0.09, 0.48, 0.09)),
+                          ((-0.12, -0.45), (0.09, 0.48, 0.09))]:  # fmt: skip
+        body += Mesh.create_sphere(1).transform(np.diag([*radii, 1])).translate([x, y, radii[2]])
+    return body
+
+
+def pasted(points, mesh, spot):
+    """The scan with the rays that the shape stops cut short, and the heights of those returns above the road."""
+    import open3d
+
+    world = open3d.t.geometry.RaycastingScene()
+    world.add_triangles(open3d.t.geometry.TriangleMesh.from_legacy(mesh.translate(spot)))
+    reach = world.cast_rays(np.c_[np.zeros_like(points[:, :3]), points[:, :3]])['t_hit'].numpy()
+    hit, points = reach < 1, points.copy()
+    points[hit, :3] *= reach[hit, None]
+    return points, np.where(hit, points[:, 2] - spot[2], np.nan)
+
+
+def check_shape_stays(classifier, points, labels, name):
+    road = points[labels & 0xFFFF == 40, :3]
+    for place in ([6, 0], [-9, 0], [12, 0]):
+        spot = road[np.linalg.norm(road[:, :2] - place, axis=1).argmin()]
+        scan, heights = pasted(points, shape(name), spot)
+        assert (heights > 0.1).sum() >= 5
+        assert classifier(scan).obstacle[heights > 0.1].mean() >= 0.9
+
+
+@pytest.mark.parametrize('name', ['box', 'tyre', 'lying person'])
+def test_unknown_shapes_on_a_real_road_stay_obstacles(classifier, val_scans, name):
+    check_shape_stays(classifier, *next(s for s in val_scans if s.sequence.name == 'kitti_08').read(), name)
+
+
+@pytest.mark.parametrize('name', ['box', 'tyre', 'lying person'])
+def test_unknown_shapes_on_a_simulated_road_stay_obstacles(classifier, name):
+    scan = simulate_scan(5_000_001, 'hdl64')
+    check_shape_stays(classifier, scan.points, scan.labels, name)
+
+
+@pytest.mark.parametrize('slope', [0, 0.15])
+def test_bare_ground_is_removed(classifier, slope):
+    xyz = np.random.default_rng(0).uniform([-30, -30, -1.8], [30, 30, -1.79], (100_000, 3))
+    xyz[:, 2] += slope * xyz[:, 0].clip(5)
+    scene = classifier(xyz)
+    assert scene.obstacle.mean() < 0.01 and not scene.objects
+
+
+@pytest.fixture(scope='module')
+def scores(classifier, val_scans):
+    evaluation = Evaluation()
+    for scan in val_scans:
+        evaluation.add(scan, classifier(scan.read()[0]))
+    return evaluation
+
+
+def test_accuracy_on_val(scores):
+    assert scores.labels.mean_iou() >= 60
+
+
+def test_object_f1_on_val(scores):
+    for kind, target in (('vehicle', 85), ('person', 65), ('two_wheeler', 50)):
+        assert scores.objects.f1(kind) >= target
+
+
+def test_half_the_errors_of_patchwork(scores, val_scans):
+    pytest.importorskip('pypatchworkpp')
+    from benchmarks.ground import patchwork_ground
+
+    peer = GroundScore()
+    for scan in val_scans:
+        points, labels = scan.read()
+        peer.add(class_sets(labels), patchwork_ground(points, scan))
+    assert scores.ground.error() <= peer.error() / 2
+    assert scores.ground.road_users_removed() <= peer.road_users_removed() / 2

@@ -22,6 +22,18 @@ def write_pcd(encoding):
     return lambda path: PointCloud.from_xyzi_points(POINTS).save(path, encoding)
 
 
+def write_loose_pcd(path):
+    write_pcd(Encoding.ASCII)(path)
+    path.write_bytes(path.read_bytes().replace(b'\n', b' \r\n') + b'  \r\n')
+
+
+def write_padded_pcd(path):
+    """As PCL saves a ROS message, with its padding as fields called '_'."""
+    header = 'VERSION 0.7,FIELDS x y z _ intensity _,SIZE 4 4 4 1 4 1,TYPE F F F U F U,COUNT 1 1 1 4 1 12,WIDTH 200,'
+    header += 'HEIGHT 1,VIEWPOINT 0 0 0 1 0 0 0,POINTS 200,DATA binary,'
+    path.write_bytes(header.replace(',', '\n').encode() + POINTS[:, [0, 1, 2, 0, 3, 0, 0, 0]].tobytes())
+
+
 def write_ply(encoding, newline='\n'):
     fields = [f'property float {name}' for name in ('x', 'y', 'z', 'intensity')]
     header = newline.join(['ply', f'format {encoding} 1.0', 'element vertex 200', *fields, 'end_header', ''])
@@ -45,6 +57,8 @@ WRITERS = {
     'organized.npy': lambda path: np.save(path, POINTS.reshape(4, 50, 4)),
     'records.npy': lambda path: np.save(path, np.rec.fromarrays(POINTS.T, names='X,Y,Z,Intensity')),
     'ascii.pcd': write_pcd(Encoding.ASCII),
+    'loose.pcd': write_loose_pcd,
+    'padded.pcd': write_padded_pcd,
     'binary.PCD': write_pcd(Encoding.BINARY),
     'compressed.pcd': write_pcd(Encoding.BINARY_COMPRESSED),
     'ascii.ply': write_ply('ascii'),
@@ -150,14 +164,15 @@ def points_in(frames):
     return [unpack_cloud(typestore().deserialize_cdr(frame.data, POINTCLOUD2), 'frame').points for frame in frames]
 
 
-@pytest.mark.parametrize('form', ['folder', 'bare.mcap', 'ros1.bag', 'sqlite3'])
+@pytest.mark.parametrize('form', ['folder', 'bare.mcap', 'ros1.bag', 'sqlite3', 'bare.db3'])
 def test_the_only_cloud_topic_of_a_bag_is_found(tmp_path, form):
     path = make_bag(tmp_path / 'bag', '/lidar')
-    if form == 'bare.mcap':
-        path = next(path.glob('*.mcap')).rename(tmp_path / form)
-    elif form != 'folder':
-        convert([path], tmp_path / form, 'sqlite3', 8, None, 'file', None, None, (), (), (), ())
-        path = tmp_path / form
+    if form not in ('folder', 'bare.mcap'):
+        converted = tmp_path / form.removesuffix('.db3')
+        convert([path], converted, 'sqlite3', 8, None, 'file', None, None, (), (), (), ())
+        path = converted
+    if form.startswith('bare'):
+        path = next(path.glob('*' + form.removeprefix('bare'))).rename(tmp_path / form)
     (frame,) = read_frames(path)
     assert (frame.time_ns, frame.header) == (5, HEADER)
     assert_array_equal(points_in([frame]), [POINTS])

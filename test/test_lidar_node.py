@@ -17,7 +17,7 @@ from live import BEST_EFFORT, RELIABLE, ROOT, Peer, Process
 from numpy.testing import assert_array_equal
 from rcl_interfaces.srv import DescribeParameters, GetParameters, ListParameters
 from rclpy.utilities import get_rmw_implementation_identifier
-from sensor_msgs.msg import PointCloud2
+from sensor_msgs.msg import LaserScan, PointCloud2
 from visualization_msgs.msg import Marker, MarkerArray
 
 from point_perception import LidarClassifier
@@ -123,6 +123,25 @@ def test_malformed_clouds_get_one_error_a_diagnostic_and_no_output(peer, node, l
     publisher.publish(good := cloud_of(scan[:64]))
     assert answer(peer, labeled, good).width == 64
     assert flat.header not in [message.header for message in labeled + filtered]
+
+
+def test_map_coordinates_keep_their_precision_or_raise_a_warning(peer, node, link, scan):
+    publisher, labeled, *_ = link
+    points = scan[3:] + np.array([5e5, 5.4e6, 300, 0])
+    publisher.publish(cloud := cloud_of(points, 'float64'))
+    records = view_records(answer(peer, labeled, cloud), 'out').ravel()
+    assert_array_equal(records['y'], points[:, 1])
+    assert (records['label'] != NO_LABEL).mean() > 0.99
+    peer.until(lambda: 'is in map coordinates' in node.log)
+
+
+def test_a_wrong_topic_or_type_is_pointed_out(peer, node):
+    elsewhere = peer.node.create_publisher(PointCloud2, 'rslidar_points', 1)
+    assert 'Nothing publishes it' in peer.status(lambda status: '/rslidar_points' in status['message'])['message']
+    peer.node.destroy_publisher(elsewhere)
+    flat = peer.node.create_publisher(LaserScan, INPUT, 1)
+    peer.status(lambda status: 'It carries sensor_msgs/msg/LaserScan' in status['message'])
+    peer.node.destroy_publisher(flat)
 
 
 def test_an_empty_cloud_gives_empty_outputs(peer, link, scan):

@@ -1,6 +1,7 @@
 """Clouds from files. Each library is imported only when its format is read."""
 
 from collections.abc import Callable
+from io import BufferedReader, BytesIO
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,10 @@ def _read_pcd(path: Path) -> Cloud:
     # Not Open3D, here or for PLY: it fills the missing rows of a truncated file with whatever was in memory.
     from pypcd4 import PointCloud
 
-    pcd = PointCloud.from_path(path)
+    data = path.read_bytes()
+    if b'DATA ascii' in data[:4096]:  # pypcd4 takes exactly one space between values, and many writers end with one
+        data = b'\n'.join(b' '.join(line.split()) for line in data.splitlines())
+    pcd = PointCloud.from_fileobj(BufferedReader(BytesIO(data)))
     return _complete(Cloud.from_records(np.atleast_1d(pcd.pc_data), str(path)), pcd.points, path)
 
 

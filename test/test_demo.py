@@ -19,6 +19,7 @@ def test_the_simulated_drive_gives_figures_a_picture_and_a_bag(tmp_path):
     assert status == 0
     labelled = int(re.search(r'3 played, (\d) labelled', log)[1])
     assert re.search(r'Latency +\d+ ms', log)
+    assert re.search(r'Objects +\d+ ', log)
     assert int(re.search(r'  road +([\d,]+)', log)[1].replace(',', '')) > 10_000
     assert imread(tmp_path / 'demo.png').shape[:2] == (900, 1600)
     assert list((tmp_path / 'bag').glob('*.mcap'))

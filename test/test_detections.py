@@ -77,6 +77,7 @@ def test_a_detection_carries_the_label_score_and_box(with_vision_msgs):
 def test_the_node_publishes_the_objects_that_the_library_finds(with_vision_msgs):
     points = simulate_scan(1, 'hdl64').points
     objects = LidarClassifier()(points).objects
+    assert objects
     cloud = driver_cloud(new_ros_message, points)
     with Peer() as peer, peer.start('lidar_classify_node', **with_vision_msgs) as node:
         peer.watch(node)

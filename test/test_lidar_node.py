@@ -97,6 +97,7 @@ def test_outputs_are_what_the_library_gives(peer, link, scan):
     assert_array_equal(records['instance'], scene.instances)
     assert_array_equal(unpack_cloud(answer(peer, filtered, cloud), 'out').points, scan[scene.obstacle])
     assert 0.05 < scene.obstacle.mean() < 0.95
+    assert scene.objects
     shown = peer.until(lambda: markers[-1].markers[0].header == cloud.header and markers[-1].markers)
     assert [box.ns for box in shown if box.type == Marker.CUBE] == [thing.label for thing in scene.objects]
 

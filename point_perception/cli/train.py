@@ -18,6 +18,7 @@ import click
 @click.option('--from', 'start_from', metavar='WEIGHTS', help="Go on from a weight file, or from 'default'.")
 @click.option('--steps', type=click.IntRange(1), help="[default: the recipe's]")
 @click.option('--minutes', type=click.FloatRange(0, min_open=True), help='Finish within this time, reading aside.')
+@click.option('--learning-rate', type=click.FloatRange(0, 1, min_open=True), help="[default: the recipe's]")
 @click.option('--simulated-scans', type=click.IntRange(0), help='[default: 1000, or 10 for each of --minutes]')
 @click.option('--licence', default='that of its training data', help='Stored in the file and logged by the node.')
 @click.option('--device', default='auto', help='auto, cpu, cuda or cuda:N.')

@@ -21,10 +21,12 @@ class Job:
     licence: str
     device: torch.device
     seed: int
+    learning_rate: float | None = None
 
     def schedule(self, steps: int, learning_rate: float) -> Schedule:
         """A trained network takes smaller steps, so as not to forget."""
-        return Schedule(self.steps or steps, self.minutes, learning_rate * (0.2 if self.start_from else 1))
+        usual = learning_rate * (0.2 if self.start_from else 1)
+        return Schedule(self.steps or steps, self.minutes, self.learning_rate or usual)
 
     def provenance(self, scans: list[ScanFile], earlier: Provenance | None) -> Provenance:
         """Weights that were trained further keep the terms of those they began as."""

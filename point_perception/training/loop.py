@@ -61,7 +61,7 @@ def _optimisers(network: nn.Module, weight_decay: float) -> list[torch.optim.Opt
     hidden = [p for p in network.parameters() if p.ndim == 2 and min(p.shape) >= 32]
     others = [p for p in network.parameters() if not any(p is matrix for matrix in hidden)]
     return [
-        torch.optim.Muon(hidden, weight_decay=weight_decay, adjust_lr_fn='match_rms_adamw'),
+        torch.optim.Muon(hidden, weight_decay=weight_decay, ns_steps=4, adjust_lr_fn='match_rms_adamw'),
         torch.optim.AdamW(others, weight_decay=0.01, fused=True),
     ]
 

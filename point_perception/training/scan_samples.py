@@ -22,8 +22,15 @@ _BEAM_SPACING = np.radians(0.4)
 _GROUND, _NOT_GROUND = class_set(*GROUND), class_set(*CLASSES[len(GROUND) :])
 _OUTSIDE_BOXES = class_set(*PARTIAL_IDS[1000])
 # How many of each kind are pasted into a real wedge, on average.
-_POLE = class_set('pole')
-_PASTED = {class_set('person'): 2, class_set('two_wheeler'): 1.5, class_set('vehicle'): 0.4, _POLE: 1, _NOT_GROUND: 0.5}
+_POLE, _STRUCTURE, _STREET_FURNITURE_ID = class_set('pole'), class_set('structure'), 99
+_PASTED = {
+    class_set('person'): 2,
+    class_set('two_wheeler'): 1.5,
+    class_set('vehicle'): 0.4,
+    _POLE: 1,
+    _STRUCTURE: 1.5,
+    _NOT_GROUND: 0.5,
+}
 
 
 class Points(NamedTuple):
@@ -66,11 +73,11 @@ def prepare(points: NDArray[np.float32], labels: NDArray[np.uint32]) -> Training
 
 
 def _instances(points: Points) -> list[Points]:
-    """The things that can be pasted elsewhere. Poles have no instance labels, so each 3 m square counts as one."""
-    labels, pole = points.labels, points.sets == _POLE
-    (rows,) = (pole | (labels >> 16 > 0) & np.isin(points.sets, list(_PASTED))).nonzero()
+    """The things that can be pasted elsewhere. Poles and furniture have no instances, so each 3 m square is one."""
+    labels, fixture = points.labels, (points.sets == _POLE) | (points.labels & 0xFFFF == _STREET_FURNITURE_ID)
+    (rows,) = (fixture | (labels >> 16 > 0) & np.isin(points.sets, list(_PASTED))).nonzero()
     square = (points.xyzi[rows, :2] // 3 + 100).astype(np.int64) @ [1, 200]
-    ids = np.where(pole[rows], -square, labels[rows])
+    ids = np.where(fixture[rows], -square, labels[rows])
     things = (points.at(rows[ids == one]) for one in np.unique(ids))
     return [thing for thing in things if len(thing.sets) >= 25 and thing.xyzi[:, 2].min() < 0.8]
 
@@ -93,7 +100,7 @@ class MosaicSampler:
         self.banks: dict[int, list[list[Points]]] = defaultdict(list)
         for scans in (real, simulated):
             for kind in _PASTED:
-                if bank := [one for scan in scans for one in scan.instances if one.sets[0] == kind]:
+                if bank := [one for scan in scans for one in scan.instances if one.sets.min() == kind]:
                     self.banks[kind].append(bank)
 
     def __call__(self) -> Points:
@@ -150,7 +157,7 @@ class MosaicSampler:
                 turn = _turn(np.arctan2(spot[1], spot[0]) - np.arctan2(centre[1], centre[0]) + rng.normal(0, 0.3))
                 size = rng.uniform(0.88, 1.1)
                 xyzi[:, :2] = (xyzi[:, :2] - centre) @ turn.T * size + spot[:2]
-                xyzi[:, 2] = (xyzi[:, 2] - base) * size + spot[2]
+                xyzi[:, 2] = (xyzi[:, 2] - base) * size * rng.uniform(0.9, 1.05) + spot[2]
                 parts.append(Points(xyzi[kept], labels[kept]))
         return Points.join(parts)
 

@@ -186,7 +186,7 @@ def _traffic(rng: Generator, street: Street, density: float) -> None:
 
     def park(s: float, t: float, yaw: float, occupancy: float) -> None:
         if rng.random() < occupancy * density:
-            label = pick(rng, {Label.CAR: 0.93, Label.TRUCK: 0.035, Label.TRAILER: 0.035})
+            label = pick(rng, {Label.CAR: 0.88, Label.TRUCK: 0.05, Label.TRAILER: 0.07})
             street.fit(ROAD_USERS[label](rng), label, s, t, yaw + rng.normal(0, 0.03) + np.pi * rng.integers(2))
 
     for block in ground.blocks:
@@ -237,11 +237,11 @@ def _clutter(rng: Generator, street: Street) -> None:
     lookalikes = {
         (structures.furniture, Label.FURNITURE): 5.0,
         (structures.bollard, Label.POLE): 0.7,
-        (structures.pole, Label.POLE): 1.0,
+        (structures.pole, Label.POLE): 2.0,
         (vegetation.sapling, Label.VEGETATION): 0.8,
         (vegetation.bush, Label.VEGETATION): 0.8,
     }
-    for _ in range(rng.integers(6, 32)):
+    for _ in range(rng.integers(10, 40)):
         model, label = pick(rng, lookalikes)
         yaw = pick(rng, {0.0: 1, np.pi: 1, _any_yaw(rng): 0.7})
         street.fit(model(rng), label, *_spot(rng, street, on_road=0.04, by_wall=0.6), yaw)

@@ -41,10 +41,15 @@ def _body(rng: Generator, hip: Array, lean: float, legs: list[Limb], arms: list[
 
 @pooled(900)
 def person(rng: Generator) -> Mesh:
-    pose = pick(rng, {'walk': 0.58, 'stand': 0.33, 'sit': 0.06, 'crouch': 0.03})
+    pose = pick(rng, {'walk': 0.45, 'stand': 0.28, 'sit': 0.14, 'crouch': 0.08, 'floor': 0.05})
     stride = rng.uniform(-0.45, 0.45) if pose == 'walk' else rng.normal(0, 0.05)
-    lean = rng.uniform(0.3, 0.8) if pose == 'crouch' or rng.random() < 0.04 else rng.normal(0.04, 0.05)
-    thigh, bend = {'sit': (1.5, 1.4), 'crouch': (1.5, 2.3), 'walk': (0.08, 0.1), 'stand': (0.0, 0.0)}[pose]
+    lean = (
+        rng.uniform(0.3, 0.8)
+        if pose == 'crouch' or rng.random() < (0.4 if pose == 'sit' else 0.06)
+        else rng.normal(0.04, 0.05)
+    )
+    bends = {'sit': (1.5, 1.4), 'crouch': (1.5, 2.3), 'floor': (2.2, 1.4), 'walk': (0.08, 0.1), 'stand': (0.0, 0.0)}
+    thigh, bend = bends[pose]
     legs, arms = [], []
     for side in SIDES:
         swing = thigh + side * stride

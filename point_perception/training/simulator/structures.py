@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from .materials import GLASS, MARKING, MASONRY, METAL, NETTING, REFLECTOR, SIGN, WINDOW
+from .materials import FITTING, GLASS, MARKING, MASONRY, METAL, NETTING, REFLECTOR, SIGN, WINDOW
 from .shapes import Mesh, box, ellipsoid, join, lathe, lumpy, pick, pooled, sheet, tube, vectors
 
 # Furniture on two legs: its span, the legs' height, and each panel's centre (y, z), section and material.
@@ -116,6 +116,16 @@ def pole(rng: Generator) -> Mesh:
             sides, yaw = pick(rng, {3: 1, 4: 3, 12: 2}), pick(rng, {0.0: 3, 1.57: 1})
             plate = tube((radius, 0, z), (radius + 0.02, 0, z), rng.uniform(0.25, 0.5), SIGN, sides=sides)
             parts.append(plate.moved(yaw=yaw))
+    if kind != 'post' and rng.random() < 0.35:  # a bin, a case or a sign at the height of a person's body
+        size, z = rng.uniform((0.2, 0.25, 0.35), (0.45, 0.75, 1.1)), rng.uniform(0.7, 1.4)
+        middle = radius + size[0] / 2
+        fittings = [
+            box((middle, 0, z), size, FITTING),
+            lathe(z + size[2] * np.array([-0.5, -0.5, 0.35, 0.5]), [0, 0.17, 0.21, 0], FITTING).moved((0.22, 0, 0)),
+            box((radius, 0, z), (0.06, *size[1:]), FITTING),
+            tube((radius, 0, z), (radius + 0.02, 0, z), rng.uniform(0.2, 0.4), SIGN, sides=12),
+        ]
+        parts.append(fittings[rng.integers(len(fittings))].moved(yaw=rng.uniform(0, 7)))
     return join(parts)
 
 
@@ -124,10 +134,10 @@ def bollard(rng: Generator) -> Mesh:
     return tube((0, 0, -0.1), (0, 0, rng.uniform(0.6, 1.2)), rng.uniform(0.04, 0.11), METAL, sides=8)
 
 
-@pooled(180)
+@pooled(500)
 def furniture(rng: Generator) -> Mesh:
     kinds = {'bin': 3, 'wheelie bin': 3, 'cabinet': 3, 'skip': 1, 'bench': 2, 'shelter': 0.7, 'cone': 1, 'barrier': 1}
-    kind = pick(rng, {**kinds, 'meter': 1.5, 'board': 1})
+    kind = pick(rng, {**kinds, 'meter': 1.5, 'board': 1, 'column': 3, 'stack': 3, 'table': 1})
     if kind == 'bin':
         mesh = lathe([0, 0.85, 1], [0.23, 0.28, 0], METAL, 10)
     elif kind == 'wheelie bin':
@@ -137,6 +147,16 @@ def furniture(rng: Generator) -> Mesh:
         mesh = box((0, 0, size[2] / 2), size, METAL)
     elif kind == 'cone':
         mesh = lathe([0, 0.04, 0.7], [0.25, 0.14, 0.03], REFLECTOR)
+    elif kind == 'column':  # hydrants, letter boxes, planters and pumps
+        heights = np.r_[0, np.sort(rng.uniform(0.1, 1, 3)).repeat(2), 1, 1.05] * rng.uniform(0.7, 2.2)
+        mesh = lathe(heights, np.r_[rng.uniform(0.05, 0.35, 4).repeat(2), 0], METAL, pick(rng, {4: 1, 10: 1}))
+    elif kind == 'stack':
+        sizes = rng.uniform((0.08, 0.08, 0.2), (0.8, 0.6, 0.75), (rng.integers(2, 4), 3))
+        middles = vectors(*rng.normal(0, 0.06, (2, len(sizes))), sizes[:, 2].cumsum() - sizes[:, 2] / 2)
+        mesh = join(box(middle, size, METAL) for middle, size in zip(middles, sizes, strict=True))
+    elif kind == 'table':
+        parasol = [lathe([0, 2, 2, 2.5], [0.03, 0.03, 1.3, 0], METAL)] * rng.integers(2)
+        mesh = join([lathe([0, 0.7, 0.7, 0.74, 0.74], [0.05, 0.05, 0.45, 0.45, 0], METAL), *parasol])
     elif kind == 'meter':
         mesh = join([tube((0, 0, 0), (0, 0, 1), 0.05, METAL), box((0, 0, 1.15), (0.35, 0.28, 0.55), METAL)])
     else:

@@ -80,7 +80,7 @@ def bus(rng: Generator) -> Mesh:
 
 def _cargo(rng: Generator, length: float, width: float, deck: float, top: float) -> list[Mesh]:
     """A closed box or an open bed, on a chassis."""
-    height = top - deck if rng.random() < 0.7 else rng.uniform(0.35, 0.5 * (top - deck))
+    height = top - deck if rng.random() < 0.7 else rng.uniform(0.35, max(0.35, 0.5 * (top - deck)))
     return [
         box((0, 0, deck + height / 2), (length, width, height), METAL),
         box((0, 0, 0.75 * deck), (length, width * rng.uniform(0.45, 0.9), deck / 2), RUBBER),
@@ -99,8 +99,10 @@ def truck(rng: Generator) -> Mesh:
     return join(parts + _wheels(axles, width - 0.1, 0.4 + 0.12 * bulk)).centred()
 
 
-@pooled(40)
+@pooled(100)
 def trailer(rng: Generator) -> Mesh:
-    length, width, top = rng.uniform((2, 1.4, 1.5), (6, 2.3, 2.8))
+    length, width, top = rng.uniform(
+        *pick(rng, {((1.6, 1.2, 0.9), (3, 1.7, 1.5)): 1, ((2, 1.4, 1.5), (8, 2.5, 3.2)): 1})
+    )
     drawbar = tube((length / 2, 0, 0.45), (length / 2 + 1.1, 0, 0.45), 0.06, METAL)
     return join([*_cargo(rng, length, width, 0.55, top), drawbar, *_wheels([-0.1], width + 0.2, 0.3)]).centred()

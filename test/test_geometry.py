@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 import scipy.ndimage
 import torch
-from backends import GPU, device  # noqa: F401
 
 from point_perception.errors import DeviceError
 from point_perception.geometry.backend import choose_device
@@ -16,19 +15,22 @@ from point_perception.geometry.padding import padded
 from point_perception.geometry.voxels import Voxels
 
 
+GPU = torch.cuda.is_available()
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
 
 
-def test_the_curve_visits_each_cell_once_by_single_steps(device):  # noqa: F811
+def test_the_curve_visits_each_cell_once_by_single_steps(device):
     cells = torch.cartesian_prod(*[torch.arange(16.0, device=device)] * 3) + 64
     keys, order = curve_keys(cells + 0.5, 1).sort()
     assert (keys.diff() == 1).all()
     assert (cells[order].diff(dim=0).abs().sum(1) == 1).all()
 
 
-def test_a_coarser_voxel_holds_the_points_of_a_cell_twice_as_wide(device):  # noqa: F811
+def test_a_coarser_voxel_holds_the_points_of_a_cell_twice_as_wide(device):
     xyz = torch.randn(2000, 3, device=device) * 2
     fine = Voxels.of_points(xyz, 0.5)
     coarse = fine.coarser()
@@ -37,7 +39,7 @@ def test_a_coarser_voxel_holds_the_points_of_a_cell_twice_as_wide(device):  # no
         assert len(cells.unique(dim=0)) == len(torch.cat([cells, parent[:, None]], 1).unique(dim=0)) == count
 
 
-def test_voxel_reductions_and_their_gradients(device):  # noqa: F811
+def test_voxel_reductions_and_their_gradients(device):
     xyz = torch.randn(500, 3, device=device)
     voxels, features = Voxels.of_points(xyz, 0.7), torch.randn(500, 64, device=device, requires_grad=True)
 
@@ -53,7 +55,7 @@ def test_voxel_reductions_and_their_gradients(device):  # noqa: F811
 
 
 @pytest.mark.parametrize(('dtype', 'tolerance'), [(torch.float32, 1e-4), (torch.bfloat16, 1e-2)])
-def test_mixing_padded_features_and_its_gradient(device, dtype, tolerance, request):  # noqa: F811
+def test_mixing_padded_features_and_its_gradient(device, dtype, tolerance, request):
     if dtype == torch.bfloat16 and 'triton' in request.node.name and not GPU:
         pytest.skip("Triton's interpreter cannot multiply bfloat16")
     xyz, frequencies = torch.rand(150, 3, device=device) * 2, torch.randn(3, 64, device=device) * 4
@@ -68,9 +70,8 @@ def test_mixing_padded_features_and_its_gradient(device, dtype, tolerance, reque
         assert (ours - plain).norm() < tolerance * plain.norm()
 
 
-def test_tiles_list_exactly_the_tiles_within_reach(device, request):  # noqa: F811
-    if 'numba' in request.node.name:
-        pytest.skip('tiles are the GPU form')
+def test_tiles_list_exactly_the_tiles_within_reach(triton_device):
+    device = triton_device
     from point_perception.geometry.cuda.tiles import TILE, cut_tiles
 
     xyz = torch.rand(9000, 3, dtype=torch.float64, device=device) * torch.tensor([60, 20, 1], device=device)

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from backends import device  # noqa: F401
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -11,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from point_perception import LidarClassifier
 from point_perception.errors import InputError
-from point_perception.models.layers import for_inference
+from point_perception.models.layers import Dense, for_inference
 from point_perception.pipelines import lidar
 from point_perception.pipelines.ground import find_ground
 from point_perception.pipelines.lidar import MAX_POINTS, LidarSettings
@@ -89,8 +88,6 @@ def test_the_triton_kernels_give_the_same_labels(street, request, monkeypatch):
 
 
 def test_folding_batch_norm_changes_nothing():
-    from point_perception.models.layers import Dense
-
     network = torch.nn.Sequential(Dense(8, 32), torch.nn.Linear(32, 4))
     network(torch.randn(50, 8) * 3 + 1)
     x = torch.randn(9, 8)

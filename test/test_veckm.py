@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from backends import device  # noqa: F401
 
 from point_perception.errors import InputError
 from point_perception.geometry.cpu import neighbours
@@ -36,25 +35,25 @@ def seeded():
 
 @pytest.mark.parametrize('form', ['ball', 'gaussian'])
 @pytest.mark.parametrize('offset', [0, 1e5])
-def test_exact_forms_match_float64(device, form, offset):  # noqa: F811
+def test_exact_forms_match_float64(device, form, offset):
     encoder, xyz = VecKM(40, 0.5, form).to(device), slab(500, device=device) + offset
     assert error(encoder(xyz), reference(encoder, xyz)) < 1e-3
 
 
-def test_a_cloud_many_kilometres_wide_keeps_its_digits(device):  # noqa: F811
+def test_a_cloud_many_kilometres_wide_keeps_its_digits(device):
     encoder, xyz = VecKM(16, 0.5).to(device), torch.cat([slab(128, device=device), slab(128, device=device) + 1e5])
     assert error(encoder(xyz), reference(encoder, xyz)) < 1e-3
 
 
 @pytest.mark.parametrize('points', [1, 2, 63, 65])
-def test_clouds_in_a_batch_do_not_see_each_other(device, points):  # noqa: F811
+def test_clouds_in_a_batch_do_not_see_each_other(device, points):
     encoder, xyz = VecKM(16, 1.0).to(device), slab(2, 3, points, device=device).float()
     assert error(encoder(xyz), reference(encoder, xyz)) < 1e-3
 
 
 @pytest.mark.parametrize('form', ['ball', 'gaussian'])
 @pytest.mark.parametrize('carrying', [False, True])
-def test_values_and_gradients_match_autograd_on_the_formula(device, form, carrying):  # noqa: F811
+def test_values_and_gradients_match_autograd_on_the_formula(device, form, carrying):
     encoder, xyz = VecKM(12, 0.8, form).to(device), slab(2, 70, device=device).requires_grad_()
     features = torch.randn(2, 70, 12, dtype=torch.cfloat, device=device, requires_grad=True) if carrying else None
     inputs = [xyz, encoder.frequencies.requires_grad_(), *[features] * carrying]

@@ -18,7 +18,7 @@ _ROAD_USER = 0.35  # the probability from which a voxel's vote is followed
 _VEHICLE_LINK_M, _SMALL_LINK_M, _CLUTTER_LINK_M = 0.9, 0.3, 0.6
 _SADDLE = 0.5
 _MIN_POINTS, _MIN_CLUTTER_POINTS = 5, 12
-# Clutter is an object only if it stands on the ground and is small. Walls and trees stay obstacle points.
+# Clutter is an object only if it stands on the ground and is small. Walls and plants stay obstacle points.
 _CLUTTER_WIDTH_M, _CLUTTER_BASE_M, _CLUTTER_TOP_M = 6.0, 0.8, 2.8
 
 
@@ -74,8 +74,9 @@ def _link(solid: _Solid) -> tuple[Array, Array]:
     vehicle, small = solid.kinds[:, 0], solid.kinds[:, 1] + solid.kinds[:, 2]
     is_road_user = vehicle + small > _ROAD_USER
     group = np.full(len(vehicle), -1)
+    is_plant = solid.kinds[:, KINDS.index('vegetation')] > 0.5
     # A slice above the highest clutter is enough to tell that a thing is too tall.
-    if (clutter := ~is_road_user & (solid.height < _CLUTTER_TOP_M + _CLUTTER_LINK_M)).any():
+    if (clutter := ~(is_road_user | is_plant) & (solid.height < _CLUTTER_TOP_M + _CLUTTER_LINK_M)).any():
         group[clutter] = components(solid.xyz[clutter] * (np.array([1, 1, 0.6]) / _CLUTTER_LINK_M), 0.0)
     if is_road_user.any():
         is_vehicle = (vehicle > small)[is_road_user, None]

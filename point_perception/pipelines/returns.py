@@ -11,7 +11,7 @@ from point_perception.errors import InputError
 
 MAX_POINTS = 5_000_000
 _NEAR_M = 60.0
-_MAP_SHARE, _MAP_POINTS = 0.1, 5000  # with more than both out of range, a cloud is a map and not a scan
+_MAP_SHARE, _MAP_POINTS = 0.1, 100  # with more than both out of range, a cloud is a map and not a scan
 
 
 class Returns(NamedTuple):

@@ -29,7 +29,7 @@ class Surfaces:
         self.label = label.astype(np.uint32)
 
 
-def _trace(rng: Generator, mesh: Mesh, porosity: Array, rays: Array) -> tuple[Array, Array, Array]:
+def trace(rng: Generator, mesh: Mesh, porosity: Array, rays: Array) -> tuple[Array, Array, Array]:
     """Range, triangle and cosine of incidence of each ray, going on through porous surfaces; a miss is at infinity."""
     import open3d as o3d
 
@@ -69,14 +69,14 @@ def _intensity(rng: Generator, lidar: Lidar, albedo: Array, ranges: Array, cosin
 
 def cast(
     rng: Generator, world: World, surfaces: Surfaces, lidar: Lidar, position: Array, turn: Array
-) -> tuple[Array, Array]:
-    """Points (x, y, z, intensity in the sensor's frame) and labels, for a sensor at a pose in the world."""
+) -> tuple[Array, Array, Array]:
+    """Points (x, y, z, intensity), labels and true normals in the sensor's frame, for a sensor at a pose."""
     rays, mesh = lidar.rays, world.mesh
     # Pulses leave along the true direction, but are reported along the calibrated one.
     aimed = rays.directions.copy()
     aimed[:, 2] += lidar.elevation_error
     in_world = np.hstack([rays.origins @ turn.T + position, aimed @ turn.T])
-    ranges, triangles, cosines = _trace(rng, mesh, surfaces.porosity[world.owners, mesh.materials], in_world)
+    ranges, triangles, cosines = trace(rng, mesh, surfaces.porosity[world.owners, mesh.materials], in_world)
 
     hit = np.flatnonzero((ranges < MAX_RANGE_M) & (ranges > lidar.blind_m))
     ranges, cosines = ranges[hit], cosines[hit]
@@ -95,4 +95,5 @@ def cast(
     xyz = rays.origins[hit] + measured[:, None] * rays.directions[hit]
     intensity = _intensity(rng, lidar, albedo * lidar.gain[hit], ranges, cosines)
     labels = np.where(surfaces.label[materials], surfaces.label[materials], world.labels[owners])
-    return np.column_stack([xyz, intensity])[seen].astype(np.float32), labels[seen]
+    normals = (mesh.normals(triangles[hit[seen]]) @ turn).astype(np.float32)
+    return np.column_stack([xyz, intensity])[seen].astype(np.float32), labels[seen], normals

@@ -24,13 +24,17 @@ class SimulatedScan:
     labels: NDArray[np.uint32]  # (n,): SemanticKITTI id in the low 16 bits, instance in the high 16
     sensor_height_m: float
     boxes: NDArray[np.float32]  # (k, 9): instance, id, centre, length, width, height, yaw of the road users hit
+    normals: NDArray[np.float32]  # (n, 3): of the surface that each pulse hit, of either sign
 
 
-def simulate_scan(seed: int, sensor: str | None = None) -> SimulatedScan:
+def simulate_scan(seed: int, sensor: str | None = None, range_noise_m: float | None = None) -> SimulatedScan:
     """One scan of a random street, from a random mount, by the named sensor or a random one."""
     rng = np.random.default_rng(seed)
     street = lay_out(rng)
-    return next(_record(rng, street, Lidar(rng, sensor), frames=1))
+    lidar = Lidar(rng, sensor)
+    if range_noise_m is not None:
+        lidar.range_noise_m = range_noise_m
+    return next(_record(rng, street, lidar, frames=1))
 
 
 def simulate_drive(seed: int, frames: int, sensor: str = 'hdl64') -> Iterator[SimulatedScan]:
@@ -47,8 +51,8 @@ def _record(rng: Generator, street: Street, lidar: Lidar, frames: int) -> Iterat
         surfaces = surfaces or Surfaces(rng, len(world.labels))
         position = np.add(world.ego_position, (0, 0, lidar.height_m))
         turn = rotation(*world.ego_angles) @ rotation(0, *lidar.tilt)
-        points, labels = cast(rng, world, surfaces, lidar, position, turn)
+        points, labels, normals = cast(rng, world, surfaces, lidar, position, turn)
         boxes = world.boxes[np.isin(world.boxes[:, 0], labels >> 16)]
         boxes[:, 2:5] = (boxes[:, 2:5] - position) @ turn
         boxes[:, 8] = (boxes[:, 8] - world.ego_angles[0] + np.pi) % (2 * np.pi) - np.pi
-        yield SimulatedScan(points, labels, lidar.height_m, boxes.astype(np.float32))
+        yield SimulatedScan(points, labels, lidar.height_m, boxes.astype(np.float32), normals)

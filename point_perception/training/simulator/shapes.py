@@ -28,6 +28,12 @@ class Mesh:
     def size(self) -> Array:
         return np.asarray(np.ptp(self.vertices, axis=0))
 
+    def normals(self, triangles: Array) -> Array:
+        """Unit normals of these triangles, of either sign."""
+        a, b, c = (self.vertices.take(corner, 0) for corner in self.triangles.take(triangles, 0).T)
+        normals = np.cross(b - a, c - a)
+        return np.asarray(normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-30))
+
     def centred(self) -> Mesh:
         """With the middle of its footprint on the z axis."""
         return self.moved(-(self.vertices.min(0) + self.size / 2) * (1, 1, 0))

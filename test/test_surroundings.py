@@ -1,0 +1,153 @@
+"""Both forms of the kernels behind normals, against their definition worked out by brute force."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from backends import GPU, device  # noqa: F401
+from live import ROOT
+from numpy.testing import assert_allclose, assert_array_equal
+
+from point_perception.geometry import surroundings as spec
+from point_perception.geometry.blending import blended
+from point_perception.geometry.surroundings import FITS, SCALES, Surroundings
+
+FREQUENCIES = np.random.default_rng(0).normal(0, 3, (3, spec.FREQUENCIES)).astype(np.float32)
+
+
+def main_axis(matrix):
+    power = np.linalg.matrix_power(matrix / np.trace(matrix), 8)
+    column = power[power.diagonal().argmax()]
+    return column / np.linalg.norm(column)
+
+
+def balls_around(sites, site):
+    """Each scale's nodes, as their sites' rows, offsets in radii and weights; and whether the site is a stray."""
+    cells = np.floor(sites).astype(int) + spec.MIDDLE_CELL
+    crowds = [(np.abs((cells >> level) - (cells[site] >> level)).max(1) <= 1).sum() for level in range(spec.BITS + 1)]
+    finest = max(1, int(np.argmax(np.array(crowds) >= spec.CROWD)))
+    balls = []
+    for level in range(finest, finest + SCALES):
+        node_of = np.unique(cells >> level - 1, axis=0, return_inverse=True)[1].ravel()
+        offsets = (sites - sites[site]) / 2**level
+        nodes = [np.flatnonzero(node_of == node) for node in np.unique(node_of[np.abs(offsets).max(1) < 1.5])]
+        windows = [1 - np.square(offsets[rows].mean(0)).sum() for rows in nodes]
+        balls.append([(rows, offsets[rows], len(rows) * w**2) for rows, w in zip(nodes, windows, strict=True) if w > 0])
+    return balls, crowds[finest - 1] <= spec.LONELY and crowds[finest] >= spec.THRONG
+
+
+def agreement(offsets):
+    mean, covariance = offsets.mean(0), np.cov(offsets.T, bias=True) if len(offsets) > 1 else np.zeros((3, 3))
+    precision = np.linalg.inv(covariance + np.eye(3) * (np.trace(covariance) * (12 / len(offsets) ** 5 + 1e-5) + 1e-18))
+    misfit = (1 + mean @ precision @ mean) / np.trace(precision)
+    return 1e-3 / (misfit + spec.LEAST_MISFIT + spec.LONE_MISFIT / len(offsets) ** 4)
+
+
+def fit(ball, anchored):
+    offsets = np.concatenate([offsets for _, offsets, _ in ball])
+    weights = np.concatenate([[w / len(d) * agreement(d) ** (2 * anchored)] * len(d) for _, d, w in ball])
+    centre = np.average(offsets, 0, weights)
+    second = (offsets.T * weights) @ offsets / weights.sum()
+    covariance = second - np.outer(centre, centre) + np.eye(3) * (1e-6 * np.trace(second) + 1e-12)
+    shape = covariance / np.trace(covariance)
+    normal, breadth = main_axis(np.linalg.inv(shape)), np.linalg.det(shape) * np.trace(np.linalg.inv(shape))
+    return weights.sum(), centre, np.trace(covariance), shape, normal, normal @ shape @ normal, breadth
+
+
+def reference(sites, site):
+    """A site's features, frame and neighbours."""
+    balls, stray = balls_around(sites, site)
+    fits = [fit(ball, anchored) for anchored in (False, True) for ball in balls]
+    mass, centre, size, shape, normal, thickness, breadth = map(np.array, zip(*fits, strict=True))
+    few, wider = np.tile(1 / mass[:SCALES], 2), list(spec.WIDER)
+    trust = (spec.PREFERENCE * breadth / (thickness + 0.002 + few * (0.3 + 3 * few))) ** 2
+    w = main_axis((normal.T * trust) @ normal)
+    w *= -np.sign(trust @ centre[wider] @ w)
+    normal *= np.sign(normal @ w)[:, None]
+    v = np.cross(w, (trust * (normal[wider] @ w)) @ normal[wider])
+    v /= np.linalg.norm(v)
+    frame = np.array([np.cross(v, w), v, w])
+    height, local = (normal * centre).sum(1), frame @ shape @ frame.T
+    features = [
+        *(frame @ normal.T), 2 * thickness**0.25, 2 * breadth**0.5, (mass**0.5 + 1) ** -0.5,
+        height / np.sqrt(height**2 + 4 * thickness * size), *(4 * frame @ centre.T),
+        local[:, 0, 0] - local[:, 1, 1], 2 * local[:, 0, 1], normal[:, 2] ** 2,
+        frame[:2, 2] * np.sign(w[2]), [w[2], w[2] ** 2],
+    ]  # fmt: skip
+    for ball in balls:
+        waves = [np.exp(1j * offsets.mean(0) @ frame.T @ FREQUENCIES) for _, offsets, _ in ball]
+        encoding = np.average(waves, 0, [weight for *_, weight in ball])
+        features += [encoding.real, encoding.imag]
+    neighbours = np.full((spec.NEIGHBOUR_SCALES, 8), site)
+    for octants, ball in zip(neighbours, balls, strict=False):
+        for rows, offsets, _ in sorted(ball, key=lambda node: node[2]):
+            if (middle := rows[(len(rows) - 1) // 2]) != site:
+                octants[(offsets.mean(0) > 0) @ (1, 2, 4)] = middle
+    return np.concatenate(features), np.r_[frame.ravel(), np.nan if stray else thickness[1]], neighbours.ravel()
+
+
+@pytest.fixture(scope='module')
+def roof():
+    """Two noisy planes that meet in a ridge, more densely sampled at one end, some doubles, and a stray."""
+    rng = np.random.default_rng(1)
+    x, y = rng.uniform(-1, 1, 900), rng.random(900) ** 3
+    xyz = np.c_[x, y, 0.7 * np.abs(x) + 0.2 * y + rng.normal(0, 0.004, 900)]
+    return torch.from_numpy(np.r_[xyz, xyz[:50], [[40, 7, 3]]].T.copy())
+
+
+@pytest.fixture
+def few_programs(device, monkeypatch):  # noqa: F811
+    """The interpreter's time goes by programs, whatever their size."""
+    if spec.kernels('blending', torch.empty(0)).__name__.split('.')[-2] == 'cuda' and not GPU:
+        monkeypatch.setattr('point_perception.geometry.cuda.octree._BLOCK', 512)
+        monkeypatch.setattr('point_perception.geometry.cuda.surroundings._BALLS', 256)
+    return device
+
+
+def test_surroundings_match_their_definition(roof, few_programs):
+    surroundings = Surroundings(roof.to(few_programs))
+    sites = surroundings.sites.cpu().double().numpy()
+    assert len(sites) == 901
+    assert_allclose(
+        sites[surroundings.site_of_row.cpu()] * surroundings.cell, roof.T - surroundings.middle.cpu(), 0, 1e-4
+    )
+    stray = int(surroundings.site_of_row[-1])
+    chosen = torch.tensor(sorted({*range(0, 901, 37), 1, 2, 3, stray}), device=few_programs)
+    found = surroundings.describe(chosen, torch.from_numpy(FREQUENCIES).to(few_programs), torch.float32)
+    features, frames, neighbours = (part.cpu().numpy() for part in found)
+    expected = [np.array(part) for part in zip(*(reference(sites, site) for site in chosen.tolist()), strict=True)]
+    assert_array_equal(neighbours, expected[2])
+    assert_array_equal(np.isnan(frames[spec.CURVATURE_ROW]), chosen.cpu() == stray)
+    on_roof = (chosen != stray).cpu().numpy()
+    assert_allclose(frames.T[on_roof], expected[1][on_roof], atol=2e-3)
+    error = np.abs(features[: len(chosen)] - expected[0])[on_roof]
+    assert error[:, spec.ENCODING_COLUMN :].max() < 2e-3
+    # The finest fits may hold only a point or two, and then have no normal to agree on.
+    assert error[:, np.arange(spec.COLUMNS) % SCALES > 0].max() < 5e-3
+    assert np.quantile(error[:, : 13 * FITS : SCALES], 0.9) < 2e-3
+    assert not features[len(chosen) :].any()
+
+
+def test_blending_averages_within_a_face_and_not_across_an_edge(device):  # noqa: F811
+    normals = torch.nn.functional.normalize(torch.tensor([[0.02, 0, 1], [0.02, 0, -1], [1, 0, 0], [0.7, 0, 1]]), dim=1)
+    error, neighbours = torch.tensor([0.1, 0.1, 0.01, 0.5]), torch.tensor([[0, 1, 2], [0, 1, 2], [0, 1, 3], [0, 3, 3]])
+    found = blended(normals.T.to(device), error.to(device), neighbours.int().to(device)).T.cpu()
+    assert_allclose(found[:3], [[0, 0, 1], [0, 0, -1], [1, 0, 0]], atol=1e-3)
+    assert 0.1 < found[3, 0] < 0.3  # the doubtful one moves most of the way to its sure neighbour
+    assert_allclose(found.norm(dim=1), 1, atol=1e-6)
+
+
+def test_the_triton_kernels_compile_for_an_h100(monkeypatch):
+    pytest.importorskip('triton')
+    monkeypatch.setenv('TRITON_INTERPRET', '0')
+    code = """if True:
+        from compile_kernels import compiled, torch
+        from point_perception.geometry.surroundings import Surroundings
+        Surroundings(torch.rand(3, 50)).describe(torch.arange(50), torch.ones(3, 8), torch.bfloat16)
+        assert compiled >= {'octree', 'planes', 'surroundings'}
+    """
+    subprocess.run(
+        [sys.executable, '-c', f'import sys; sys.path.append({str(ROOT / "test")!r})\n{code}'], cwd=ROOT, check=True
+    )

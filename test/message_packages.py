@@ -13,6 +13,15 @@ VISION_MSGS = {
     'ObjectHypothesisWithPose': 'ObjectHypothesis hypothesis; geometry_msgs/PoseWithCovariance pose',
 }
 
+EVENT_CAMERA_MSGS = {
+    'EventPacket': 'std_msgs/Header header; uint32 height; uint32 width; uint64 seq; uint64 time_base; '
+    'string encoding; bool is_bigendian; uint8[] events',
+}
+DVS_MSGS = {
+    'Event': 'uint16 x; uint16 y; builtin_interfaces/Time ts; bool polarity',
+    'EventArray': 'std_msgs/Header header; uint32 height; uint32 width; Event[] events',
+}
+
 MANIFEST = """<package format="3">
   <name>{name}</name><version>0.0.0</version><description>For tests</description><license>Apache-2.0</license>
   <maintainer email="tests@example.com">point_perception maintainers</maintainer>

@@ -1,0 +1,43 @@
+"""Takes a whole recording through the flow, with a progress bar and a count of its faults."""
+
+from collections.abc import Iterable, Iterator
+
+from tqdm import tqdm
+
+from point_perception.errors import InputError
+from point_perception.formats.event_messages import EventMessage, lost_between
+from point_perception.formats.flow_stream import FlowStream, StampedFlow
+
+
+class Recording:
+    def __init__(self, name: str, messages: Iterable[tuple[int, EventMessage]], stream: FlowStream) -> None:
+        self._name, self._messages, self._stream = name, messages, stream
+        self._lost = self._rejected = 0
+        self._cause = ''
+
+    def __iter__(self) -> Iterator[tuple[int, StampedFlow]]:
+        stream, previous, time_ns = self._stream, None, 0
+        with tqdm(desc=self._name, unit=' events', unit_scale=True, leave=False, disable=None) as progress:
+            for time_ns, message in self._messages:
+                self._lost, previous = self._lost + lost_between(previous, message), message
+                try:
+                    finished = stream.feed(message)
+                except InputError as error:
+                    self._rejected, self._cause = self._rejected + 1, f' {error}'
+                    continue
+                stream.check_lens()
+                progress.update(stream.events - progress.n)
+                yield from ((time_ns, stamped) for stamped in finished)
+        if not stream.events:
+            outside = f" {stream.outside:,} lie outside the sensor's size." if stream.outside else ''
+            raise InputError(f'{self._name} holds no usable events.{self._cause}{outside}')
+        yield from ((time_ns, stamped) for stamped in stream.flush())
+
+    def summary(self) -> str:
+        faults = {
+            'events outside the sensor were dropped.': self._stream.outside,
+            'packets are missing from the recording.': self._lost,
+            f'packets were rejected.{self._cause}': self._rejected,
+        }
+        notes = [f'{count:,} {what}' for what, count in faults.items() if count]
+        return ' '.join([f'the flow of {self._stream.events:,} events.', *notes])

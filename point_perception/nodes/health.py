@@ -38,8 +38,12 @@ class Health:
             self._arrivals.append(time.monotonic())
 
     def processed(self, duration_s: float) -> None:
+        self.count('processed')
+        self.timed(duration_s)
+
+    def timed(self, duration_s: float) -> None:
+        """An output has gone out, after this long."""
         with self._lock:
-            self._counts['processed'] += 1
             self._finishes.append((time.monotonic(), duration_s))
 
     def note(self, **facts: object) -> None:

@@ -1,7 +1,7 @@
-"""A subscription that takes its reliability from its publishers."""
+"""A subscription that takes its type and its reliability from its publishers."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -9,7 +9,7 @@ from rclpy.subscription import Subscription
 from rclpy.utilities import get_rmw_implementation_identifier
 
 from point_perception.nodes.dds import lost_cloud_advice
-from point_perception.nodes.messages import message_class
+from point_perception.nodes.messages import install_advice, is_installed, message_class
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks
@@ -17,9 +17,14 @@ except ImportError:  # Humble
     from rclpy.qos_event import SubscriptionEventCallbacks
 
 RELIABILITIES = ('auto', 'reliable', 'best_effort')
-# With a depth of 1, a large cloud that is still being resent is dropped for the next, and so is that one in turn.
-# No backlog builds up here, because the executor empties the queue while the worker is busy.
-_DEPTH = 5
+
+
+class Input(NamedTuple):
+    topic: str
+    type_names: tuple[str, ...]  # any one of them will do
+    noun: str  # for a message, in the log
+    depth: int
+    raw: bool = False  # whether messages arrive as bytes
 
 
 class MatchedSubscription:
@@ -30,17 +35,15 @@ class MatchedSubscription:
     def __init__(
         self,
         node: Node,
-        type_name: str,
-        topic: str,
+        source: Input,
         reliability: str,
         on_message: Callable[[Any], None],
         on_loss: Callable[[int], None],
     ) -> None:
-        self.topic = node.resolve_topic_name(topic)
-        self.reliability = 'none'  # the one in use
+        self.topic = node.resolve_topic_name(source.topic)
+        self.type_name = self.reliability = 'none'  # those in use
         self._node = node
-        self._type_name = type_name
-        self._unresolved_topic = topic
+        self._source = source
         self._wanted = reliability
         self._on_message = on_message
         self._on_loss = on_loss
@@ -48,10 +51,12 @@ class MatchedSubscription:
 
     def follow_publishers(self) -> None:
         """Subscribe, or subscribe anew if the publishers have changed. Call it from a timer."""
-        reliability = self._wanted
+        reliability, published = self._wanted, self._published_types()
         if reliability == 'auto':
             reliability = 'best_effort' if self._has_best_effort_publisher() else 'reliable'
-        if reliability == self.reliability:
+        usable = filter(is_installed, self._source.type_names)
+        type_name = max(usable, key=lambda name: (name in published, name == self.type_name), default=None)
+        if type_name is None or (type_name, reliability) == (self.type_name, self.reliability):
             return
         if self._subscription is not None:
             self._node.destroy_subscription(self._subscription)
@@ -59,29 +64,36 @@ class MatchedSubscription:
             message_lost=lambda status: self._on_loss(status.total_count_change),
             use_default_callbacks=False,  # which would warn of a mismatch that the next call mends
         )
-        qos = QoSProfile(depth=_DEPTH, reliability=ReliabilityPolicy[reliability.upper()])
+        source = self._source
+        qos = QoSProfile(depth=source.depth, reliability=ReliabilityPolicy[reliability.upper()])
         self._subscription = self._node.create_subscription(
-            message_class(self._type_name), self._unresolved_topic, self._on_message, qos, event_callbacks=events
+            message_class(type_name), source.topic, self._on_message, qos, event_callbacks=events, raw=source.raw
         )
-        self.reliability = reliability
-        self._node.get_logger().info(f'Listening to {self.topic} ({reliability})')
+        self.type_name, self.reliability = type_name, reliability
+        self._node.get_logger().info(f'Listening to {self.topic} ({reliability}, {type_name})')
 
-    def why_clouds_are_missing(self) -> str:
-        types = {info.topic_type for info in self._node.get_publishers_info_by_topic(self.topic)}
+    def why_messages_are_missing(self) -> str:
+        types, wanted = self._published_types(), self._source.type_names
         if not types:
             others = [
                 name
                 for name, kinds in self._node.get_topic_names_and_types()
-                if self._type_name in kinds and '/output/' not in name and self._node.count_publishers(name)
+                if set(wanted) & set(kinds) and '/output/' not in name and self._node.count_publishers(name)
             ]
-            return 'Nothing publishes it.' + (f' There are clouds on {", ".join(others)}.' if others else '')
-        if self._type_name not in types:
-            return f'It carries {", ".join(sorted(types))}, not {self._type_name}. Change the output of the driver.'
+            hint = f' There are {self._source.noun}s on {", ".join(others)}.' if others else ''
+            return f'Nothing publishes it.{hint}'
+        if not types & set(wanted):
+            return f'It carries {", ".join(sorted(types))}, not {wanted[0]}. Change the output of the driver.'
+        if self.type_name not in types:
+            return f'Reading it needs {install_advice(min(types & set(wanted)))}, or the workspace that built it.'
         if self.reliability == 'best_effort':
             return f'It is read best effort. {lost_cloud_advice(get_rmw_implementation_identifier())}'
         if self._has_best_effort_publisher():
             return "Its publisher is best effort, which input_reliability 'reliable' cannot hear. Use 'auto'."
         return 'Its publisher is connected but silent.'
+
+    def _published_types(self) -> set[str]:
+        return {info.topic_type for info in self._node.get_publishers_info_by_topic(self.topic)}
 
     def _has_best_effort_publisher(self) -> bool:
         publishers = self._node.get_publishers_info_by_topic(self.topic)

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from point_perception.errors import InputError
-from point_perception.geometry.backend import choose_device, fast_dtype, uses_triton
+from point_perception.geometry.backend import choose_device, fast_dtype
 from point_perception.geometry.event_layout import LOOKAHEAD_US, TICK_US
-from point_perception.geometry.events import RecentEvents
+from point_perception.geometry.events import RecentEvents, kernel_device
 from point_perception.geometry.motion import MotionField, smoothing_matrices
 from point_perception.models.flow_network import FlowNetwork, FlowNetworkConfig
 from point_perception.models.weights import load_weights
@@ -37,7 +37,7 @@ class FlowEstimator:
         network, provenance = load_weights(weights, 'flow', FlowNetwork, FlowNetworkConfig)
         self.licence, self.dtype = provenance.licence, fast_dtype(self.device)
         self.network = network.folded(self.dtype).to(self.device)
-        self.kernel_device = self.device if uses_triton(torch.empty(0, device=self.device)) else torch.device('cpu')
+        self.kernel_device = kernel_device(self.device)
         self.smoothing = smoothing_matrices(self.sensor, self.kernel_device)
         self._stream = _Stream(self)
 

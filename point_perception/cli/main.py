@@ -6,6 +6,8 @@ import click
 
 from point_perception.cli.demo import demo
 from point_perception.cli.evaluate import evaluate
+from point_perception.cli.flow import flow
+from point_perception.cli.normals import normals
 from point_perception.cli.train import train
 from point_perception.errors import PointPerceptionError
 
@@ -19,7 +21,7 @@ class _Group(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=_Group, commands=[demo, evaluate, train], context_settings={'show_default': True})
+@click.group(cls=_Group, commands=[demo, evaluate, flow, normals, train], context_settings={'show_default': True})
 @click.version_option(package_name='point_perception')
 def main() -> None:
-    """Semantic labels, obstacles and objects from lidar scans."""
+    """Labels, obstacles, objects and normals from lidar scans, and flow from event cameras."""

@@ -29,6 +29,11 @@ class Columns(NamedTuple):
         empty = z.new_full((self.shape[0] * self.shape[1],), torch.inf)
         return empty.scatter_reduce_(0, self.cell, z, 'amin').view(self.shape)
 
+    def mean(self, z: Tensor, weight: Tensor) -> Tensor:
+        """Summed in float64, so that the order of the points does not show."""
+        total, count = (self.cell.bincount(v.double(), self.shape[0] * self.shape[1]) for v in (z * weight, weight))
+        return total.div_(count).float().nan_to_num_(torch.inf).view(self.shape)
+
     def at_points(self, heights: Tensor) -> Tensor:
         return heights.flatten().index_select(0, self.cell)
 

@@ -14,9 +14,9 @@ KINDS = ('vehicle', 'two_wheeler', 'person', 'vegetation', 'pole')  # the point 
 SAMPLE_POINTS, FEATURES = 24, 4 + 2 * len(KINDS) + 6
 MAX_OBJECTS = 512
 
-_ROAD_USER = 0.35  # the probability from which a voxel's vote is followed
-_VEHICLE_LINK_M, _SMALL_LINK_M, _CLUTTER_LINK_M = 0.9, 0.3, 0.6
-_SADDLE = 0.5
+_ROAD_USER = 0.3  # the probability from which a voxel's vote is followed
+_VEHICLE_LINK, _SMALL_LINK = (1.3, 0.25), (0.3, 0.5)  # metres between votes, and the saddle of `components`
+_CLUTTER_LINK_M = 0.6
 _MIN_POINTS, _MIN_CLUTTER_POINTS = 5, 12
 # Clutter is an object only if it stands on the ground and is small. Walls and plants stay obstacle points.
 _CLUTTER_WIDTH_M, _CLUTTER_BASE_M, _CLUTTER_TOP_M = 6.0, 0.8, 2.8
@@ -78,10 +78,10 @@ def _link(solid: _Solid) -> tuple[Array, Array]:
     # A slice above the highest clutter is enough to tell that a thing is too tall.
     if (clutter := ~(is_road_user | is_plant) & (solid.height < _CLUTTER_TOP_M + _CLUTTER_LINK_M)).any():
         group[clutter] = components(solid.xyz[clutter] * (np.array([1, 1, 0.6]) / _CLUTTER_LINK_M), 0.0)
-    if is_road_user.any():
-        is_vehicle = (vehicle > small)[is_road_user, None]
-        votes = solid.votes[is_road_user] / np.where(is_vehicle, _VEHICLE_LINK_M, _SMALL_LINK_M)
-        group[is_road_user] = components(np.c_[votes, 2 * is_vehicle], _SADDLE) + group.max() + 1
+    for members, (link_m, saddle) in ((vehicle > small, _VEHICLE_LINK), (vehicle <= small, _SMALL_LINK)):
+        if (members := members & is_road_user).any():
+            votes = np.pad(solid.votes[members] / link_m, ((0, 0), (0, 1))).astype(np.float64)
+            group[members] = components(votes, saddle) + group.max() + 1
     return group, is_road_user
 
 

@@ -16,7 +16,8 @@ from point_perception.models.scan_segmenter import ScanSegmenter, ScanSegmenterC
 from point_perception.models.weights import load_weights
 from point_perception.pipelines.boxes import fit_objects
 from point_perception.pipelines.clusters import find_clusters
-from point_perception.pipelines.ground import find_ground
+from point_perception.pipelines.ground import GroundFrame
+from point_perception.pipelines.scan_frame import scan_frame
 from point_perception.pipelines.returns import MAX_POINTS, Returns, as_points, intensity_ranks, usable_returns
 from point_perception.pipelines.scene import NO_LABEL, Scene, SceneObject
 from point_perception.pipelines.segmentation import Segmentation, segment
@@ -63,9 +64,10 @@ class LidarClassifier:
         returns = usable_returns(as_points(points, self.device), self.settings.max_range_m)
         if not len(returns.rows):
             return self._scene(returns, returns.rows, returns.rows, returns.rows, returns.rows, ())
-        segmentation = self.segment(find_ground(returns.xyz).level(returns.xyz), intensity_ranks(returns.intensity))
+        frame = scan_frame(returns.xyz)
+        segmentation = self.segment(frame.level(returns.xyz), intensity_ranks(returns.intensity))
         probability, labels = segmentation.probabilities.max(0)
-        instances, objects = self._find_objects(returns, segmentation)
+        instances, objects = self._find_objects(returns, frame, segmentation)
         return self._scene(returns, labels, probability, segmentation.obstacle, instances, objects)
 
     def segment(self, levelled: Tensor, ranks: Tensor | None) -> Segmentation:
@@ -78,11 +80,14 @@ class LidarClassifier:
         yard[:500, :3] = yard[:500, :3] * [0.1, 0.05, 70] + [6, 3, 124.4]
         self(yard.astype(np.float32))
 
-    def _find_objects(self, returns: Returns, segmentation: Segmentation) -> tuple[Tensor, tuple[SceneObject, ...]]:
+    def _find_objects(
+        self, returns: Returns, frame: GroundFrame, segmentation: Segmentation
+    ) -> tuple[Tensor, tuple[SceneObject, ...]]:
         clusters = find_clusters(segmentation) if self.settings.objects else None
         if clusters is None or not len(clusters.samples):
             return torch.full_like(returns.rows, -1), ()
         labels, scores = self.object_classifier.name(torch.from_numpy(clusters.samples))
+        clusters = clusters._replace(yaws=clusters.yaws + np.arctan2(frame.rotation[0, 1], frame.rotation[0, 0]))
         objects = fit_objects(returns.xyz.T.cpu().numpy(), returns.centre.cpu().numpy(), clusters, labels, scores)
         return torch.from_numpy(clusters.of_point).to(self.device), objects
 

@@ -9,6 +9,7 @@ from point_perception.geometry.heights import opened
 from point_perception.models.scan_segmenter import ScanSegmenter, VoxelScan, voxelize
 
 _BUMP_COLUMNS = 2  # anything under 2.5 m wide is a bump on the ground, not a step in it
+_PLANT_DISCOUNT = 0.8  # doubt between lawn and weeds says little about whether there is an obstacle
 
 
 class Segmentation(NamedTuple):
@@ -27,7 +28,8 @@ def segment(
     scan = voxelize(xyz, ranks, config.voxel_m)
     logits, votes = network(scan)
     probabilities = logits.T.to(torch.float32, memory_format=torch.contiguous_format).softmax(0)
-    ground = summed(probabilities, config.classes, config.ground_classes) > ground_probability
+    against = 1 - _PLANT_DISCOUNT * summed(probabilities, config.classes, ('vegetation',))
+    ground = summed(probabilities, config.classes, config.ground_classes) > ground_probability * against
     ground &= _height_above_ground(scan, xyz[:, 2], ground) <= ground_clearance_m
     return Segmentation(scan, config.classes, probabilities, votes, ~ground)
 
@@ -44,4 +46,4 @@ def summed(probabilities: Tensor, classes: tuple[str, ...], names: tuple[str, ..
 def _height_above_ground(scan: VoxelScan, z: Tensor, ground: Tensor) -> Tensor:
     """Each ground point's height over the surface that the ground points around it form."""
     columns = scan.columns.of_rows(scan.voxels.parent)
-    return z - columns.at_points(opened(columns.lowest(torch.where(ground, z, torch.inf)), _BUMP_COLUMNS))
+    return z - columns.at_points(opened(columns.mean(z, ground), _BUMP_COLUMNS))

@@ -34,6 +34,7 @@ class Evaluation:
                 'true': objects.true[kind],
                 'found': objects.found[kind],
                 'false': objects.false[kind],
+                'f1_where_labelled': objects.f1(kind, labelled_only=True),
             }
             for kind in ROAD_USERS
         }

@@ -47,6 +47,7 @@ class ObjectScore:
 
     def __init__(self) -> None:
         self.true, self.found, self.false = (Counter[str]() for _ in range(3))  # by kind
+        self.false_unlabelled = Counter[str]()  # those of the false that lie mostly on points without a label
         self.confusion = Counter[tuple[str, str]]()  # (true label, our label) of those found
         self.centre_errors_m: list[float] = []  # of found vehicles that have a true box
         self.heading_errors_deg: list[float] = []
@@ -77,9 +78,10 @@ class ObjectScore:
                         )
             elif kind and _counts(xyz[scene.instances == number]):
                 self.false[kind] += 1
+                self.false_unlabelled[kind] += int(matches.unscored_share[number] > 0.5)
 
-    def f1(self, kind: str) -> float:
-        total = self.true[kind] + self.found[kind] + self.false[kind]
+    def f1(self, kind: str, labelled_only: bool = False) -> float:
+        total = self.true[kind] + self.found[kind] + self.false[kind] - labelled_only * self.false_unlabelled[kind]
         return 200 * self.found[kind] / total if total else float('nan')
 
     def _add_box(self, ours: SceneObject, box: NDArray[np.float64]) -> None:

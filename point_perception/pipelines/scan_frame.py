@@ -1,0 +1,37 @@
+"""A frame that is fixed to the scan itself, so that the voxels, and so the labels, are the same from any frame."""
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from point_perception.pipelines.ground import GroundFrame, find_ground
+
+_SPREAD_M = 15.0  # points count less the farther they are from the middle, so that stray ones do not move the frame
+_TIE = 1e-6  # a symmetric cloud has no axis of its own, and rounding must not choose one
+
+
+def scan_frame(xyz: Tensor) -> GroundFrame:
+    """For (3, n) points: on the ground under their middle, with x along their longest spread."""
+    offsets = xyz.double()  # float64 sums do not show the order of the points
+    middle = offsets.mean(1)
+    offsets = offsets - middle[:, None]
+    weights = (offsets * offsets).sum(0).mul_(_SPREAD_M**-2).add_(1).pow_(-2)
+    weighted = offsets * weights.div_(weights.sum())
+    shift, spread = weighted.sum(1).cpu().numpy(), (weighted @ offsets.T).cpu().numpy()
+    middle, spread = middle.cpu().numpy() + shift, spread - np.outer(shift, shift)
+    rotation = _facing(np.eye(3), spread, shift)
+    # The ground is sought in cells, which must lie the same way each time too.
+    ground = find_ground(GroundFrame(rotation, -rotation @ middle).level(xyz).T)
+    rotation = _facing(ground.rotation @ rotation, spread, shift)
+    return GroundFrame(rotation, ground.offset - rotation @ middle)
+
+
+def _facing(
+    rotation: NDArray[np.float64], spread: NDArray[np.float64], ahead: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The rotation turned about its z until x is the longest level axis, on the side of `ahead`."""
+    (xx, xy), (_, yy) = rotation[:2] @ spread @ rotation[:2].T
+    yaw = np.arctan2(2 * xy + _TIE, xx - yy + _TIE) / 2
+    forward = np.cos(yaw) * rotation[0] + np.sin(yaw) * rotation[1]
+    forward *= np.copysign(1, forward @ ahead + _TIE)
+    return np.stack([forward, np.cross(rotation[2], forward), rotation[2]])

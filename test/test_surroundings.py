@@ -11,7 +11,7 @@ from live import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
 
 from point_perception.geometry import surroundings as spec
-from point_perception.geometry.blending import blended
+from point_perception.geometry.blending import PAIR_FEATURES, blend_gathered, blended
 from point_perception.geometry.surroundings import FITS, SCALES, Surroundings
 
 FREQUENCIES = np.random.default_rng(0).normal(0, 3, (3, spec.FREQUENCIES)).astype(np.float32)
@@ -130,13 +130,17 @@ def test_surroundings_match_their_definition(roof, few_programs):
     assert not features[len(chosen) :].any()
 
 
-def test_blending_averages_within_a_face_and_not_across_an_edge(device):  # noqa: F811
-    normals = torch.nn.functional.normalize(torch.tensor([[0.02, 0, 1], [0.02, 0, -1], [1, 0, 0], [0.7, 0, 1]]), dim=1)
-    error, neighbours = torch.tensor([0.1, 0.1, 0.01, 0.5]), torch.tensor([[0, 1, 2], [0, 1, 2], [0, 1, 3], [0, 3, 3]])
-    found = blended(normals.T.to(device), error.to(device), neighbours.int().to(device)).T.cpu()
-    assert_allclose(found[:3], [[0, 0, 1], [0, 0, -1], [1, 0, 0]], atol=1e-3)
-    assert 0.1 < found[3, 0] < 0.3  # the doubtful one moves most of the way to its sure neighbour
-    assert_allclose(found.norm(dim=1), 1, atol=1e-6)
+def test_blending_matches_its_plain_form(device):  # noqa: F811
+    torch.manual_seed(0)
+    normals = torch.nn.functional.normalize(torch.randn(200, 3), dim=1)
+    guesses = torch.cat([torch.randn(200, 3), normals, torch.rand(200, 2) + 0.01], 1)
+    neighbours, hidden, output = torch.randint(200, (200, 16)), torch.randn(5, PAIR_FEATURES + 1), torch.randn(6)
+    neighbours[:, :3], neighbours[7] = torch.arange(200)[:, None], 7
+    expected = blend_gathered(guesses.double(), guesses.double()[neighbours], hidden.double(), output.double())
+    found = blended(*(part.to(device) for part in (guesses, neighbours.int(), hidden, output))).cpu()
+    assert_allclose(found, expected, atol=1e-4)
+    assert_allclose(found[7], normals[7], atol=1e-6)  # it has no neighbour but itself
+    assert (found - normals).abs().max() > 0.1
 
 
 def test_the_triton_kernels_compile_for_an_h100(monkeypatch):

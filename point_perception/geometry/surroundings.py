@@ -37,27 +37,27 @@ NEIGHBOURS = 8 * NEIGHBOUR_SCALES
 BITS = 20  # of a cell's coordinate, and so the level of the octree's root
 CROWD = 16
 LEAST_MISFIT, LONE_MISFIT = 1e-6, 0.02  # in square radii; the second is added over count^4
-LONELY, THRONG = 2, 100  # a point with so few around it, and so many one level up, is a stray
+LONELY, THRONG = 2, 250  # a point with so few around it, and so many one level up, is a stray
 LEAST_MASS, LEAST_BREADTH = 2.5, 3e-5  # under either, the widest ball holds a point, a pair or a line
 _FARTHEST = 2.0**13  # in median distances from the middle
 MIDDLE_CELL = (1 << BITS - 1) + (1 << BITS - 4) // 3  # off the borders of all levels, where a floor would lie
 
 
 class Surroundings:
-    """Made from (3, n) finite points, n > 0. Coincident points become one site; absurdly far ones have none."""
+    """Made from (3, n) points under 1e100, n > 0. Coincident points become one site; absurdly far ones have none."""
 
     def __init__(self, xyz: Tensor) -> None:
         self.middle = xyz.nanmedian(1).values
-        xyz = xyz - self.middle[:, None]
+        xyz = xyz.double() - self.middle[:, None]
         distance = xyz.abs().amax(0)
-        typical = distance.masked_fill(distance == 0, torch.nan).nanmedian().nan_to_num(1.0).double()
-        self.rows = (distance.double() <= typical * _FARTHEST).nonzero()[:, 0]
+        typical = distance.masked_fill(distance == 0, torch.nan).nanmedian().nan_to_num(1.0).clamp_min(1e-200)
+        self.rows = (distance <= typical * _FARTHEST).nonzero()[:, 0]
         if len(self.rows) < len(distance):
             xyz, distance = xyz[:, self.rows], distance[self.rows]
         # The grid follows the cloud's own size, so units do not matter. A far point only drops its finest levels.
         unit, reach = torch.stack([typical, distance.max() / typical]).tolist()
         self.cell = unit * 2.0 ** (math.ceil(math.log2(max(reach, 1) * 1.1)) + 1 - BITS)
-        xyz = (xyz.double() / self.cell).float()
+        xyz = (xyz / self.cell).float()
         cells = xyz.floor().int() + MIDDLE_CELL
         voxels = Voxels._of_sorted(*_morton_keys(cells).sort())
         self.site_of_row, self.sites = voxels.parent, voxels.mean(xyz.T)  # sites: (m, 3), in cells from the middle

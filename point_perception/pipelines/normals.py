@@ -11,7 +11,7 @@ from torch import Tensor
 
 from point_perception.geometry.backend import choose_device, fast_dtype
 from point_perception.geometry.blending import blended
-from point_perception.geometry.surroundings import CURVATURE_ROW, Surroundings
+from point_perception.geometry.surroundings import Surroundings
 from point_perception.models.layers import for_inference
 from point_perception.models.normals import NormalConfig, NormalNetwork
 from point_perception.models.weights import load_weights
@@ -51,7 +51,7 @@ class NormalEstimator:
         """`viewpoint` is where the sensor was; it only picks the signs. None is the origin, raised if on the ground."""
         points = as_points(xyz, self.device)[:3]
         size = points.abs().amax(0)
-        real = (size > 0) & (size < torch.inf)
+        real = (size > 0) & (size.double() < 1e100)
         returns = points if real.all() else points[:, real]
         origin = default_viewpoint(returns) if viewpoint is None else as_viewpoint(viewpoint)
         # Rows without a site read the last, which is NaN.
@@ -64,7 +64,8 @@ class NormalEstimator:
         sight = torch.from_numpy(origin).to(self.device)[:, None] - points
         normals = normals * (1 - 2 * ((sight * normals).sum(0) < 0).float())
         confidence = (error * (-1 / math.radians(HALF_CONFIDENCE_DEG))).exp2().nan_to_num()
-        return Normals(*(part.contiguous().cpu().numpy() for part in (normals.T, confidence[0], curvature[0])), origin)
+        arrays = [part.contiguous().cpu().numpy() for part in (normals.T, confidence[0], curvature[0])]
+        return Normals(arrays[0], arrays[1], arrays[2], origin)
 
     def warm_up(self) -> None:
         """Compile or load every kernel, so that the first real scan is not late."""
@@ -73,14 +74,6 @@ class NormalEstimator:
     def _estimate(self, surroundings: Surroundings) -> Tensor:
         """(sites, 5): normal, expected error in radians and curvature; all NaN where there is no surface."""
         chunks = torch.arange(len(surroundings.sites), device=self.device).split(_CHUNK_SITES[self.device.type])
-        normals, error, curvature, neighbours = zip(*(self._guess(surroundings, c) for c in chunks), strict=True)
-        errors, curvatures = torch.cat(error), torch.cat(curvature)
-        found = torch.stack([*blended(torch.cat(normals, 1), errors, torch.cat(neighbours)), errors, curvatures], 1)
-        return found.add_(0 * curvatures[:, None])
-
-    def _guess(self, surroundings: Surroundings, sites: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        features, frames, neighbours = surroundings.describe(sites, self.network.frequencies, self.dtype)
-        local, log_error = (values[..., : len(sites)] for values in self.network(features))
-        normals = (frames[:9].view(3, 3, -1) * local[:, None]).sum(0)
-        normals /= normals.square().sum(0).sqrt()
-        return normals, log_error.exp().clamp_max(math.pi / 2), frames[CURVATURE_ROW], neighbours
+        guesses, neighbours = map(torch.cat, zip(*(self.network.guess(surroundings, c) for c in chunks), strict=True))
+        normals = blended(guesses, neighbours, self.network.blend_hidden, self.network.blend_output)
+        return torch.cat([normals, guesses[:, 6:]], 1).add_(0 * guesses[:, 7:])

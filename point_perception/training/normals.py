@@ -3,15 +3,19 @@
 import random
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
-from tqdm import tqdm
+from tqdm import tqdm, trange
 
+from point_perception.geometry.backend import fast_dtype
+from point_perception.geometry.blending import blend_gathered
 from point_perception.geometry.surroundings import CURVATURE_ROW, Surroundings
+from point_perception.models.layers import for_inference
 from point_perception.models.normals import NormalConfig, NormalNetwork
 from point_perception.models.weights import load_weights, save_weights
 from point_perception.training.job import Job
@@ -25,6 +29,7 @@ _STEPS, _LEARNING_RATE, _WEIGHT_DECAY, _BATCH = 14_000, 4e-3, 0.05, 4096
 _STREET_DRAWS, _YARD_DRAWS, _OBJECT_DRAWS = 24_000, 12_000, 20_000
 _FULL_ROUNDS = 160  # more rounds draw less from each cloud, which holds the samples to about 6 GB
 _SHARD_ROUNDS = 20
+_BLEND_ROUNDS, _BLEND_SHARE, _BLEND_STEPS, _BLEND_RATE, _BLEND_BATCH = 30, 1 / 8, 2000, 0.03, 2048
 
 
 class Samples(NamedTuple):
@@ -40,21 +45,22 @@ def train(job: Job) -> None:
     if job.start_from:
         network, earlier = load_weights(job.start_from, 'normals', NormalNetwork, NormalConfig)
     paths = sorted((job.data / 'train' if (job.data / 'train').is_dir() else job.data).glob('[!.]*.npz'))
-    rounds = max(job.simulated_scans, 1)
-    shards = _shards(np.random.default_rng(job.seed), [read_shape(path) for path in paths], rounds, network.frequencies)
+    rounds, rng, shapes = max(job.simulated_scans, 1), np.random.default_rng(job.seed), [*map(read_shape, paths)]
+    shards = _shards(rng, shapes, rounds, network.frequencies)
     shards = [Samples(*(field.to(job.device) for field in shard)) for shard in shards]
     sizes, chooser = [len(shard.weight) for shard in shards], random.Random(job.seed)
-    shapes = f' or sampled from {", ".join(path.stem for path in paths)}' if paths else ''
-    data = f'{3 * rounds} simulated scans and {4 * rounds} objects, generated{shapes}'
+    sources = f' or sampled from {", ".join(path.stem for path in paths)}' if paths else ''
+    data = f'{3 * rounds} simulated scans and {4 * rounds} objects, generated{sources}'
     provenance = job.provenance([], earlier)._replace(
         training_data=f'{earlier.training_data}; then {data}' if earlier else data
     )
-    fit(
-        network.to(job.device),
-        lambda: batch_loss(network, chooser.choices(shards, sizes)[0]),
-        replace(job.schedule(_STEPS, _LEARNING_RATE), weight_decay=_WEIGHT_DECAY),
-        lambda averaged: save_weights(job.output, 'normals', averaged, provenance),
-    )
+    schedule = replace(job.schedule(_STEPS, _LEARNING_RATE), weight_decay=_WEIGHT_DECAY)
+    save = partial(save_weights, job.output, 'normals', provenance=provenance)
+    fit(network.to(job.device), lambda: batch_loss(network, chooser.choices(shards, sizes)[0]), schedule, save)
+    network = load_weights(job.output, 'normals', NormalNetwork, NormalConfig)[0]  # the average that `fit` kept
+    clouds = (cloud for _ in range(min(rounds, _BLEND_ROUNDS)) for cloud in _round(rng, shapes))
+    fit_blending(network, [_draw_pairs(rng, *cloud, network) for cloud in clouds], min(schedule.steps, _BLEND_STEPS))
+    save(network)
 
 
 def _shards(rng: Generator, shapes: list[KnownCloud], rounds: int, frequencies: Tensor) -> list[Samples]:
@@ -84,19 +90,63 @@ def _as_delivered(rng: Generator, scan: KnownCloud) -> KnownCloud:
     return replace(scan, xyz=xyz.round(2) if rng.random() < 0.2 else xyz, normals=scan.normals @ turn)
 
 
-def _draw(rng: Generator, cloud: KnownCloud, draws: int, frequencies: Tensor) -> Samples:
-    """Of `draws` random points, all the hard ones and some of the easy ones, which are weighted to make up for it."""
+def _drawn_sites(rng: Generator, cloud: KnownCloud, draws: int) -> tuple[Surroundings, Tensor, Tensor, Tensor]:
+    """Random sites in rising order, with their (k, 3) true normals and their weights."""
     surroundings = Surroundings(torch.from_numpy(cloud.xyz.T.copy()))
     drawn = torch.from_numpy(rng.permutation(len(surroundings.rows))[:draws])
     sites, order = surroundings.site_of_row[drawn].sort()
     rows = surroundings.rows[drawn[order]].numpy()
+    weight = cloud.scored if cloud.weight is None else cloud.weight
+    return surroundings, sites, torch.from_numpy(cloud.normals[rows]).float(), torch.from_numpy(weight[rows]).float()
+
+
+def _draw(rng: Generator, cloud: KnownCloud, draws: int, frequencies: Tensor) -> Samples:
+    """Of `draws` random points, all the hard ones and some of the easy ones, which are weighted to make up for it."""
+    surroundings, sites, truth, weight = _drawn_sites(rng, cloud, draws)
     features, frames, _ = surroundings.describe(sites, frequencies, torch.bfloat16)
-    truth = (frames[:9].view(3, 3, -1) * torch.from_numpy(cloud.normals[rows].T).float()).sum(1)
-    weight = torch.from_numpy((cloud.scored if cloud.weight is None else cloud.weight)[rows]).float()
+    truth = (frames[:9].view(3, 3, -1) * truth.T).sum(1)
     first_guess_error = truth[2].abs().clamp_max(1).acos()
     chance = ((first_guess_error / 0.15).clamp(0.2, 1) * weight.sqrt()).clamp_max(1)
-    kept = (torch.from_numpy(rng.random(len(rows))) < chance) & frames[CURVATURE_ROW].isfinite() & truth.any(0)
-    return Samples(features[: len(rows)][kept], truth.T[kept], (weight / chance)[kept])
+    kept = (torch.from_numpy(rng.random(len(sites))) < chance) & frames[CURVATURE_ROW].isfinite() & truth.any(0)
+    return Samples(features[: len(sites)][kept], truth.T[kept], (weight / chance)[kept])
+
+
+@torch.no_grad()
+def _draw_pairs(rng: Generator, cloud: KnownCloud, draws: int, network: NormalNetwork) -> Samples:
+    """Here the features are (k, 17, 8): a site's guess and then its neighbours'. The truth is in the cloud's frame."""
+    surroundings, sites, truth, weight = _drawn_sites(rng, cloud, int(_BLEND_SHARE * draws))
+    neighbours = surroundings.describe(sites, network.frequencies, torch.bfloat16)[2]
+    needed, where = torch.cat([sites[:, None], neighbours], 1).unique(return_inverse=True)
+    guesses = for_inference(network, fast_dtype(sites.device)).guess(surroundings, needed)[0][where]
+    error = guesses[:, 0, 6]
+    chance = (error / 0.05).clamp(0.1, 1) * (weight > 0) * truth.any(1)
+    kept = torch.from_numpy(rng.random(len(sites))) < chance
+    return Samples(guesses[kept], truth[kept], (weight / chance * _focus(error))[kept])
+
+
+def fit_blending(network: NormalNetwork, parts: list[Samples], steps: int) -> None:
+    """A few hundred weights on the CPU. They have no matrix for Muon, which `fit` needs, and need no averaging."""
+    guesses, truth, weight = map(torch.cat, zip(*parts, strict=True))
+    hidden, output = network.blend_hidden.requires_grad_(), network.blend_output
+    output[-1] = 0.5  # weights are squares, so at zero there is no gradient
+    optimiser = torch.optim.Adam([hidden, output.requires_grad_()])
+    for step in trange(steps, desc='Blending'):
+        optimiser.param_groups[0]['lr'] = _BLEND_RATE * (1 - step / steps)
+        rows = torch.randint(len(weight), (_BLEND_BATCH,))
+        normals = blend_gathered(guesses[rows, 0], guesses[rows, 1:], hidden, output)
+        optimiser.zero_grad()
+        (_cost(angle_between(normals.T, truth[rows].T)) * weight[rows]).mean().backward()
+        optimiser.step()
+
+
+def _focus(expected_error: Tensor) -> Tensor:
+    """Hopeless points would drown the rest in noise. This weight depends on the input alone, so it moves no optimum."""
+    return 0.2 / (expected_error + 0.1)
+
+
+def _cost(angle: Tensor) -> Tensor:
+    """The square is what RMS scores. The linear term keeps flat surfaces precise."""
+    return angle * (angle + 0.05)
 
 
 def angle_between(normals: Tensor, truth: Tensor) -> Tensor:
@@ -110,7 +160,5 @@ def batch_loss(network: NormalNetwork, samples: Samples) -> Tensor:
     features, truth, weight = (field.index_select(0, rows) for field in samples)
     normals, log_error = network(features if torch.is_autocast_enabled(rows.device.type) else features.float())
     angle = angle_between(normals, truth.T.contiguous())
-    # Hopeless points would drown the rest in noise. This weight depends on the input alone, so it moves no optimum.
-    focus = 0.2 / (log_error.detach().exp() + 0.1)
     calibration = (angle.detach() + 0.002) * (-log_error).exp() + log_error  # least at the log of the mean angle
-    return ((angle * (angle + 0.05) * focus + 0.002 * calibration) * weight).sum() / weight.sum()
+    return ((_cost(angle) * _focus(log_error.detach().exp()) + 0.002 * calibration) * weight).sum() / weight.sum()

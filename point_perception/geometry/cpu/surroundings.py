@@ -81,7 +81,7 @@ def _descend(tree: Tree, walk: _Walk, site: int, level: int) -> tuple[int, bool]
         for slot in range(0, walk.sizes[level], LANES):
             bits = vec.bits_above(_around(tree, walk, site, level, slot), 0)
             while bits:
-                node = np.int64(walk.nodes[level, slot + trailing_zeros(bits)])
+                node: Any = np.int64(walk.nodes[level, slot + trailing_zeros(bits)])
                 bits &= bits - 1
                 splits = tree.links[node, LEVEL] == level - 1
                 node = tree.links[node, CHILD] if splits else node

@@ -101,6 +101,11 @@ def lane(_: Any, value: Any, index: Any) -> Any:
     return types.float32(value, index), lambda _, builder, __, arguments: builder.extract_element(*arguments)
 
 
+@intrinsic
+def with_lane(_: Any, value: Any, number: Any, index: Any) -> Any:
+    return _vector(value, types.float32, index), lambda _, builder, __, arguments: builder.insert_element(*arguments)
+
+
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, block: Any) -> Any:
     kind, index_kind = signature.args[:2]
     parts = zip(cgutils.unpack_tuple(builder, arguments[1]), index_kind, strict=True)
@@ -112,7 +117,11 @@ def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, block: 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """From a C-contiguous float32 array, starting at a tuple of indices."""
-    return _vector(array, index), lambda *call: call[1].load(_pointer(*call, _FLOATS), align=4)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, arguments, _FLOATS), align=4)
+
+    return _vector(array, index), generate
 
 
 @intrinsic

@@ -1,13 +1,13 @@
-"""Blending of normals, all sites at once."""
+"""Blending of normals, many sites at once."""
 
 import torch
 from torch import Tensor
 
+from point_perception.geometry.blending import blend_gathered
 
-def blend(guesses: Tensor, neighbours: Tensor) -> Tensor:
-    own, others = guesses[:, None], guesses[neighbours]
-    cosine = (own[..., :3] * others[..., :3]).sum(2)
-    window = (1 - (1 - cosine * cosine) * own[..., 3]).clamp_min_(0)
-    is_other = neighbours != torch.arange(len(guesses), device=guesses.device)[:, None]
-    weight = (window * window * others[..., 4]).copysign_(cosine) * is_other
-    return (guesses[:, :3] * guesses[:, 4:] + (weight[..., None] * others[..., :3]).sum(1)).T
+_CHUNK = 1 << 18
+
+
+def blend(guesses: Tensor, neighbours: Tensor, hidden: Tensor, output: Tensor) -> Tensor:
+    chunks = zip(guesses.split(_CHUNK), neighbours.split(_CHUNK), strict=True)
+    return torch.cat([blend_gathered(own, guesses[rows], hidden, output) for own, rows in chunks])

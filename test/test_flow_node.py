@@ -152,8 +152,8 @@ def test_under_load_it_thins_evenly_and_reports_the_share(ros, event_types, tmp_
 def test_the_backlog_is_bounded_in_age_and_size_and_affords_less_as_it_ages():
     backlog = Backlog(latency_s=1000)
     assert backlog.affordable_flows(time.monotonic() - 900) < backlog.affordable_flows(time.monotonic()) / 5
-    assert sum(backlog.put(number, 2**27) for number in range(10)) == 7
-    assert backlog.take(0)[1] == 7
+    assert sum(backlog.put(number, 2**27) for number in range(10)) == 9
+    assert backlog.take(0)[1] == 9
     backlog = Backlog(latency_s=0.001)
     backlog.put('old', 1)
     time.sleep(0.01)

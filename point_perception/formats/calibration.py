@@ -22,7 +22,7 @@ def lens_of(info: Any) -> Lens | None:
 
 def read_calibration(path: Path) -> Lens:
     try:
-        camera = yaml.safe_load(path.read_bytes())
+        camera = yaml.safe_load(path.read_bytes()) or {}
         if 'cam0' not in camera:
             matrix, coefficients = camera['camera_matrix']['data'], camera['distortion_coefficients']['data']
             model = camera.get('distortion_model', 'plumb_bob')
@@ -35,12 +35,12 @@ def read_calibration(path: Path) -> Lens:
         return _lens(width, height, matrix, camera['distortion_model'], camera['distortion_coeffs'])
     except (InputError, OSError) as error:
         raise InputError(f'The calibration {path} cannot be used: {error}') from error
-    except (KeyError, TypeError, ValueError, yaml.YAMLError) as error:
+    except (KeyError, TypeError, ValueError, OverflowError, yaml.YAMLError) as error:
         fault = f'It lacks {error}' if isinstance(error, KeyError) else ' '.join(str(error).split())
         raise InputError(f"{path} is not a YAML file of ROS's camera_calibration or of Kalibr. {fault}") from error
 
 
 def _lens(width: int, height: int, matrix: Sequence[Any], model: str, coefficients: Sequence[Any]) -> Lens:
     fx, _, cx, _, fy, cy, _, _, _ = map(float, matrix)  # YAML takes 1e-05 for text
-    sensor = checked_sensor(width, height)
+    sensor = checked_sensor(int(width), int(height))
     return Lens(sensor, (fx, fy), (cx, cy), _MODELS.get(model, model), tuple(map(float, coefficients)))

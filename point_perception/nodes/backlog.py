@@ -26,9 +26,10 @@ class Backlog(Generic[T]):
         """Returns how many old items had to go."""
         now, dropped = time.monotonic(), 0
         with self._filled:
-            while self._items and (self._bytes > _MOST_BYTES or now - self._items[0][0] > _GIVE_UP * self._latency_s):
-                self._bytes -= self._items.popleft()[1]
-                dropped += 1
+            if self._items and (self._bytes > _MOST_BYTES or now - self._items[0][0] > _GIVE_UP * self._latency_s):
+                # All at once: one gap harms the flow less than many, and the next output is fresh.
+                dropped, self._bytes = len(self._items), 0
+                self._items.clear()
             self._items.append((now, size, item))
             self._bytes += size
             self._filled.notify()

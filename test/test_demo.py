@@ -22,6 +22,8 @@ def test_the_simulated_drive_gives_figures_a_picture_and_a_bag(tmp_path):
     assert re.search(r'Objects +\d+ ', log)
     assert int(re.search(r'  road +([\d,]+)', log)[1].replace(',', '')) > 10_000
     assert imread(tmp_path / 'demo.png').shape[:2] == (900, 1600)
+    assert float(re.search(r'([\d.]+)% have the right sign', log)[1]) > 95
+    assert (tmp_path / 'flow.png').is_file() and list((tmp_path / 'flow_bag').glob('*.mcap'))
     assert list((tmp_path / 'bag').glob('*.mcap'))
     with AnyReader([tmp_path / 'bag']) as bag:
         kinds = Counter(type(bag.deserialize(data, topic.msgtype)).__name__ for topic, _, data in bag.messages())

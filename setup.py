@@ -36,7 +36,7 @@ setup(
         (f'lib/{PACKAGE}', glob('scripts/*_node')),
     ],
     install_requires=requirements('requirements.txt'),
-    extras_require={'test': requirements('requirements/test.txt')},
+    extras_require={'ray': ['ray'], 'view': ['rerun-sdk'], 'test': requirements('requirements/test.txt')},
     entry_points={'console_scripts': [f'point-perception = {PACKAGE}.cli.main:main']},
     zip_safe=False,
 )

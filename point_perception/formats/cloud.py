@@ -21,6 +21,7 @@ class Cloud:
     points: NDArray[np.floating[Any]]  # (n, 3), or (n, 4) with intensity; float64 where the source's xyz is
     channel: NDArray[Any] | None = None  # (n,) the laser that measured each point
     return_type: NDArray[Any] | None = None  # (n,) Autoware's code for first, last or strongest echo
+    height: int = 1  # rows of an organized cloud, which follow each other in `points`
 
     @property
     def xyz(self) -> NDArray[np.floating[Any]]:
@@ -61,5 +62,6 @@ class Cloud:
         with np.errstate(over='ignore', invalid='ignore'):  # a driver may leave any bits in a no-return
             for index, values in enumerate(columns):
                 points[..., index] = values
-        extras = (column(*CHANNEL_FIELDS), column('return_type'))
-        return cls(points.reshape(-1, len(columns)), *(None if x is None else x.reshape(-1) for x in extras))
+        channel, echo = (None if x is None else x.reshape(-1) for x in (column(*CHANNEL_FIELDS), column('return_type')))
+        height = len(records) if records.ndim == 2 and records.size else 1
+        return cls(points.reshape(-1, len(columns)), channel, echo, height)

@@ -32,12 +32,9 @@ def normal_records(cloud: Cloud, result: Normals) -> NDArray[np.void]:
     return records
 
 
-def normal_cloud(new: MessageFactory, header: Header, cloud: Cloud, result: Normals, height: int = 1) -> Any:
-    """`height` is the input's, so that an organized cloud stays so."""
-    message = pack_cloud(new, header, normal_records(cloud, result), is_dense=False)
-    if height > 1:
-        message.height, message.width, message.row_step = height, message.width // height, message.row_step // height
-    return message
+def normal_cloud(new: MessageFactory, header: Header, cloud: Cloud, result: Normals) -> Any:
+    """An organized cloud stays so."""
+    return pack_cloud(new, header, normal_records(cloud, result), is_dense=False, height=cloud.height)
 
 
 def normal_markers(

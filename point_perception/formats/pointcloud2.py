@@ -67,8 +67,10 @@ def _point_type(message: Any, source: str) -> np.dtype[np.void]:
     return np.dtype({'names': list(layout), 'formats': formats, 'offsets': offsets})
 
 
-def pack_cloud(new: MessageFactory, header: Header, records: NDArray[np.void], *, is_dense: bool) -> Any:
-    """A flat cloud with the fields of a contiguous, little-endian structured array."""
+def pack_cloud(
+    new: MessageFactory, header: Header, records: NDArray[np.void], *, is_dense: bool, height: int = 1
+) -> Any:
+    """A cloud of `height` rows with the fields of a flat, contiguous, little-endian structured array."""
     fields = [
         new('sensor_msgs/msg/PointField', name=name, offset=offset, datatype=_DATATYPES[dtype], count=1)
         for name, (dtype, offset, *_) in (records.dtype.fields or {}).items()
@@ -76,11 +78,11 @@ def pack_cloud(new: MessageFactory, header: Header, records: NDArray[np.void], *
     return new(
         POINTCLOUD2,
         header=header.message(new),
-        height=1,
-        width=len(records),
+        height=height,
+        width=len(records) // height,
         fields=fields,
         point_step=records.itemsize,
-        row_step=records.nbytes,
+        row_step=records.nbytes // height,
         data=records.view(np.uint8),
         is_dense=is_dense,
     )

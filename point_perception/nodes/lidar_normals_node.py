@@ -1,7 +1,5 @@
 """Normals for each cloud on a topic."""
 
-from sensor_msgs.msg import PointCloud2
-
 from point_perception.errors import InputError
 from point_perception.formats.cloud import Cloud
 from point_perception.formats.messages import Header
@@ -39,14 +37,10 @@ class LidarNormalsNode(CloudNode):
         self.get_logger().info('Warming up. The first start compiles the kernels, which can take a minute.')
         estimator.warm_up()
 
-    def _handle(self, message: PointCloud2) -> None:
-        self._height = message.height
-        super()._handle(message)
-
     def process(self, header: Header, cloud: Cloud) -> None:
         result = self._estimator(cloud.xyz, self._viewpoint)
         if self._clouds and self._clouds.get_subscription_count():
-            self._clouds.publish(normal_cloud(new_ros_message, header, cloud, result, self._height))
+            self._clouds.publish(normal_cloud(new_ros_message, header, cloud, result))
         if self._markers and self._markers.get_subscription_count():
             self._markers.publish(normal_markers(new_ros_message, header, cloud, result, int(self._lines)))
         points, facing = len(cloud.points), ' '.join(f'{value:.2f}' for value in result.viewpoint)

@@ -8,7 +8,10 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import JITFunction, mangle_type
 
+from point_perception import FlowEstimator
 from point_perception.geometry.balls import Balls, waves
+from point_perception.geometry.sampling import canonical_order, farthest_points, nearest_in_ball
+from point_perception.geometry.surroundings import Surroundings
 from point_perception.models import VecKM
 
 compiled = set()
@@ -31,4 +34,20 @@ VecKM(256)(xyz)
 VecKM(256, form='gaussian')(xyz, torch.ones(100, 256))
 features = torch.ones(100, 96, dtype=torch.bfloat16, requires_grad=True)
 Balls(xyz, 0.5).mix(waves(xyz, torch.ones(3, 48), torch.bfloat16), features).sum().backward()
-assert compiled >= {'balls', 'curve', 'tiles', 'waves'}
+canonical_order(xyz[None])
+farthest_points(xyz[None], 8)
+nearest_in_ball(xyz[None], xyz[None], 0.5, 8)
+Surroundings(xyz.T.contiguous()).describe(torch.arange(50), torch.ones(3, 8), torch.bfloat16)
+FlowEstimator(64, 48, device='cpu')(range(100), [3] * 100, [4] * 100, [1] * 100)
+assert compiled >= {
+    'balls',
+    'curve',
+    'events',
+    'motion',
+    'octree',
+    'planes',
+    'sampling',
+    'surroundings',
+    'tiles',
+    'waves',
+}

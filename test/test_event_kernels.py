@@ -1,13 +1,8 @@
 """Both forms of each event kernel against its definition, written out plainly."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
-from backends import device  # noqa: F401
 from scipy.ndimage import map_coordinates
 
 from point_perception.errors import InputError
@@ -53,7 +48,7 @@ def plain_encoding(events, j):
 
 
 @pytest.mark.parametrize(('dtype', 'tolerance'), [(torch.float32, 1e-4), (torch.bfloat16, 3e-2)])
-def test_time_waves_give_the_veckm_sum_across_calls(device, dtype, tolerance):  # noqa: F811
+def test_time_waves_give_the_veckm_sum_across_calls(device, dtype, tolerance):
     events, recent = random_events(1500, 1_200_000), RecentEvents(SENSOR, torch.device(device))
     inside = (events.x < SENSOR.width) & (events.y < SENSOR.height)
     for first, last, origin_us in ((0, 700, 0), (700, 705, 0), (705, 1500, 9000)):
@@ -66,7 +61,7 @@ def test_time_waves_give_the_veckm_sum_across_calls(device, dtype, tolerance):  
         np.testing.assert_allclose(waves[: len(rows)].cpu().float() @ space_waves().T, encodings, atol=tolerance)
 
 
-def test_pooling_solves_the_weighted_least_squares(device):  # noqa: F811
+def test_pooling_solves_the_weighted_least_squares(device):
     events, rng = random_events(600, 2.9 * layout.TICK_US), np.random.default_rng(1)
     outputs, scales = rng.normal(size=(events.size, 4)).astype('f4'), rng.uniform(1e3, 1e4, events.size).astype('f4')
     outputs[events.x < 24, 1] *= 0.05  # one edge direction on the left
@@ -100,12 +95,6 @@ def test_pooling_solves_the_weighted_least_squares(device):  # noqa: F811
     optical[4 * np.linalg.det(read[:, :, :2]) < layout.LEAST_SPREAD] = np.nan
     assert 0.1 < np.isnan(optical).mean() < 0.9
     np.testing.assert_allclose(found, np.c_[normal * blended[:, None], optical, confidence], rtol=2e-3, atol=0.02)
-
-
-def test_the_triton_kernels_compile_for_an_h100(monkeypatch):
-    pytest.importorskip('triton')
-    monkeypatch.setenv('TRITON_INTERPRET', '0')
-    subprocess.run([sys.executable, Path(__file__).with_name('compile_event_kernels.py')], check=True)
 
 
 def test_folding_keeps_the_networks_function():

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from backends import device  # noqa: F401
 
 from point_perception.errors import InputError
 from point_perception.pipelines import flow as pipeline
@@ -139,7 +138,7 @@ def test_a_limit_gives_an_even_subset_that_is_as_good(estimator, clip):
     assert abs(thinned.confidence.mean() - whole.confidence.mean()) < 0.05
 
 
-def test_both_forms_of_the_kernels_give_the_same_flow(estimator, device, monkeypatch):  # noqa: F811
+def test_both_forms_of_the_kernels_give_the_same_flow(estimator, device, monkeypatch):
     events, _ = swept(150, [(1, 0), (0, 1)], travel_px=8)
     found = streamed(FlowEstimator(WIDTH, HEIGHT, device=device), events, [events.size - 20])
     monkeypatch.delenv('POINT_PERCEPTION_KERNELS', raising=False)

@@ -1,19 +1,11 @@
 """Both forms of each sampling kernel against one plain reference."""
 
-import os
-import subprocess
-import sys
-from importlib.util import find_spec
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
 
 from point_perception.errors import InputError
 from point_perception.geometry.sampling import canonical_order, farthest_points, nearest_in_ball, take_rows
-
-needs_triton = pytest.mark.skipif(find_spec('triton') is None, reason='needs Triton')
 
 
 def squared_distances(xyz, centre):
@@ -35,7 +27,7 @@ def plain_nearest(xyz, centre, radius, count):
     return rows + [-1] * spare, [*squared[rows], *[np.inf] * spare]
 
 
-def check_kernels(device):
+def test_kernels_match_the_reference(device):
     """Scattered clouds and lattices full of ties and duplicates, from one point to more than a Triton tile."""
     random = np.random.default_rng(0)
     for n in (1, 5, 70, 1100):
@@ -52,47 +44,6 @@ def check_kernels(device):
             for cloud, centre in np.ndindex(centres.shape[:2]):
                 expected = plain_nearest(xyz[cloud], centres[cloud, centre], radius, 9)
                 assert (rows[cloud, centre].tolist(), squared[cloud, centre].tolist()) == expected
-
-
-def compile_for_hopper():
-    import triton
-    from triton.backends.compiler import GPUTarget
-
-    from point_perception.geometry.cuda import sampling
-
-    types = dict.fromkeys(['points', 'xyz', 'centres', 'streamed_gaps'], '*fp32') | {'squared_radius': 'fp32'}
-    types |= dict.fromkeys(['order', 'chosen', 'nearest'], '*i64')
-    for kernel in (sampling.rank_kernel, sampling.farthest_kernel, sampling.nearest_kernel):
-        constants = {name: getattr(sampling, name) for name in kernel.arg_names if name.isupper()}
-        signature = {name: 'constexpr' if name in constants else types.get(name, 'i32') for name in kernel.arg_names}
-        source = triton.compiler.ASTSource(kernel, signature, constants)
-        assert triton.compile(source, target=GPUTarget('cuda', 90, 32)).asm['cubin']
-
-
-def run_apart(call, **environment):
-    """Triton reads TRITON_INTERPRET once, on import."""
-    here = Path(__file__)
-    script = f'import runpy; runpy.run_path({str(here)!r}){call}'
-    subprocess.run([sys.executable, '-c', script], env=os.environ | environment, cwd=here.parents[1], check=True)
-
-
-def test_cpu_kernels_match_the_reference():
-    check_kernels('cpu')
-
-
-@needs_triton
-def test_interpreted_triton_kernels_match_the_reference():
-    run_apart("['check_kernels']('cpu')", TRITON_INTERPRET='1', POINT_PERCEPTION_KERNELS='triton')
-
-
-@needs_triton
-def test_triton_kernels_compile_for_an_h100():
-    run_apart("['compile_for_hopper']()", TRITON_INTERPRET='0')
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason='needs a GPU')
-def test_gpu_kernels_match_the_reference():
-    check_kernels('cuda')
 
 
 def test_take_rows_stays_within_each_cloud():

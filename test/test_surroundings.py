@@ -1,13 +1,8 @@
 """Both forms of the kernels behind normals, against their definition worked out by brute force."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
-from backends import GPU, device  # noqa: F401
-from live import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
 
 from point_perception.geometry import surroundings as spec
@@ -98,9 +93,9 @@ def roof():
 
 
 @pytest.fixture
-def few_programs(device, monkeypatch):  # noqa: F811
+def few_programs(device, monkeypatch):
     """The interpreter's time goes by programs, whatever their size."""
-    if spec.kernels('blending', torch.empty(0)).__name__.split('.')[-2] == 'cuda' and not GPU:
+    if spec.kernels('blending', torch.empty(0)).__name__.split('.')[-2] == 'cuda' and not torch.cuda.is_available():
         monkeypatch.setattr('point_perception.geometry.cuda.octree._BLOCK', 512)
         monkeypatch.setattr('point_perception.geometry.cuda.surroundings._BALLS', 256)
     return device
@@ -130,7 +125,7 @@ def test_surroundings_match_their_definition(roof, few_programs):
     assert not features[len(chosen) :].any()
 
 
-def test_blending_matches_its_plain_form(device):  # noqa: F811
+def test_blending_matches_its_plain_form(device):
     torch.manual_seed(0)
     normals = torch.nn.functional.normalize(torch.randn(200, 3), dim=1)
     guesses = torch.cat([torch.randn(200, 3), normals, torch.rand(200, 2) + 0.01], 1)
@@ -141,17 +136,3 @@ def test_blending_matches_its_plain_form(device):  # noqa: F811
     assert_allclose(found, expected, atol=1e-4)
     assert_allclose(found[7], normals[7], atol=1e-6)  # it has no neighbour but itself
     assert (found - normals).abs().max() > 0.1
-
-
-def test_the_triton_kernels_compile_for_an_h100(monkeypatch):
-    pytest.importorskip('triton')
-    monkeypatch.setenv('TRITON_INTERPRET', '0')
-    code = """if True:
-        from compile_kernels import compiled, torch
-        from point_perception.geometry.surroundings import Surroundings
-        Surroundings(torch.rand(3, 50)).describe(torch.arange(50), torch.ones(3, 8), torch.bfloat16)
-        assert compiled >= {'octree', 'planes', 'surroundings'}
-    """
-    subprocess.run(
-        [sys.executable, '-c', f'import sys; sys.path.append({str(ROOT / "test")!r})\n{code}'], cwd=ROOT, check=True
-    )

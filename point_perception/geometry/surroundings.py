@@ -59,7 +59,7 @@ class Surroundings:
         self.cell = unit * 2.0 ** (math.ceil(math.log2(max(reach, 1) * 1.1)) + 1 - BITS)
         xyz = (xyz / self.cell).float()
         cells = xyz.floor().int() + MIDDLE_CELL
-        voxels = Voxels._of_sorted(*_morton_keys(cells).sort())
+        voxels = Voxels.of_sorted(*_morton_keys(cells).sort())
         self.site_of_row, self.sites = voxels.parent, voxels.mean(xyz.T)  # sites: (m, 3), in cells from the middle
         site_cells = cells.index_select(1, voxels.order.index_select(0, voxels.starts[:-1]))
         self._octree = kernels('surroundings', xyz).Octree(voxels.keys, site_cells, self.sites)

@@ -22,14 +22,14 @@ class Voxels:
 
     @classmethod
     def of_points(cls, xyz: Tensor, size_m: float) -> 'Voxels':
-        return cls._of_sorted(*curve_keys(xyz, size_m).sort())
+        return cls.of_sorted(*curve_keys(xyz, size_m).sort())
 
     def coarser(self) -> 'Voxels':
         """These voxels as the rows of voxels twice as wide."""
-        return self._of_sorted(self.keys >> 3, torch.arange(len(self), device=self.keys.device))
+        return self.of_sorted(self.keys >> 3, torch.arange(len(self), device=self.keys.device))
 
     @classmethod
-    def _of_sorted(cls, keys: Tensor, order: Tensor) -> 'Voxels':
+    def of_sorted(cls, keys: Tensor, order: Tensor) -> 'Voxels':
         keys, parent, counts = keys.unique_consecutive(return_inverse=True, return_counts=True)
         starts = torch.nn.functional.pad(counts.cumsum(0), (1, 0))
         return cls(keys, torch.empty_like(parent).scatter_(0, order, parent), order, starts)

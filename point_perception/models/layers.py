@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 Network = TypeVar('Network', bound=nn.Module)
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
 
 
 class Dense(nn.Module):
@@ -23,20 +24,22 @@ class Dense(nn.Module):
 
 
 class Fused(nn.Module):
-    """A linear layer and its ReLU, for inference. On x86, oneDNN is up to twice as fast as torch's default BLAS."""
+    """A frozen linear layer and its ReLU."""
 
     def __init__(self, linear: nn.Linear, relu: bool) -> None:
         super().__init__()
         self.weight, self.bias, self.relu = linear.weight, linear.bias, relu
-        self.onednn = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.onednn and x.is_cpu:
-            return torch.ops.mkldnn._linear_pointwise(
-                x, self.weight, self.bias, 'relu' if self.relu else 'none', [], ''
-            )
-        x = F.linear(x, self.weight, self.bias)
-        return x.relu_() if self.relu else x
+        return fused_linear(x, self.weight, self.bias, self.relu)
+
+
+def fused_linear(x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool, onednn: bool = True) -> Tensor:
+    """On x86, oneDNN is up to twice as fast as torch's default BLAS. It keeps no gradient."""
+    if onednn and _HAS_ONEDNN and x.is_cpu:
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, 'relu' if relu else 'none', [], '')
+    x = F.linear(x, weight, bias)
+    return x.relu_() if relu else x
 
 
 def for_inference(network: Network, dtype: torch.dtype) -> Network:

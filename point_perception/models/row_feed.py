@@ -10,18 +10,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from point_perception.models.layers import Dense
+from point_perception.models.layers import Dense, fused_linear
 
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
 _ONEDNN_FROM_PRODUCTS = 1 << 22  # Below this many multiplications, oneDNN's set-up costs more than it saves.
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool = False) -> Tensor:
     plain_inference = not (torch.is_grad_enabled() or torch.is_autocast_enabled('cpu')) and x.dtype == torch.float32
-    if _HAS_ONEDNN and x.is_cpu and plain_inference and x.numel() * len(weight) >= _ONEDNN_FROM_PRODUCTS:
-        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, 'relu' if relu else 'none', [], '')
-    x = F.linear(x, weight, bias)
-    return x.relu_() if relu else x
+    return fused_linear(x, weight, bias, relu, plain_inference and x.numel() * len(weight) >= _ONEDNN_FROM_PRODUCTS)
 
 
 class Linear(nn.Linear):

@@ -11,7 +11,7 @@ from point_perception.geometry.cpu.outlines import extents, grouped, l_shape_yaw
 from point_perception.pipelines.segmentation import Segmentation, summed
 
 KINDS = ('vehicle', 'two_wheeler', 'person', 'vegetation', 'pole')  # the point classes that the classifier is told of
-SAMPLE_POINTS, FEATURES = 24, 4 + 2 * len(KINDS) + 6
+SAMPLE_POINTS, FEATURES = 24, 4 + 2 * len(KINDS) + 8
 MAX_OBJECTS = 512
 
 _ROAD_USER = 0.3  # the probability from which a voxel's vote is followed
@@ -115,6 +115,20 @@ def _samples(solid: _Solid, order: Array, starts: Array, yaws: Array) -> Array:
     points = np.add.reduceat(solid.points[order], first)
     shares = np.add.reduceat(solid.kinds[order] * solid.points[order, None], first) / points[:, None]
     top = np.maximum.reduceat(solid.height[order], first)
-    whole = np.c_[shares, np.log(size + 0.2), np.tanh(top / 3), np.log(points) / 2 - 2, np.log(sizes) / 2 - 1.5]
-    each = local, np.tanh(solid.height[rows, None] / 2), solid.kinds[rows], whole[:, None].repeat(SAMPLE_POINTS, 1)
+    # The voxels of a whole road user agree on its middle, and that lies among them.
+    votes = solid.votes[rows]
+    doubt = np.linalg.norm([votes.std(1), (votes - xyz[..., :2]).mean(1)], axis=2).T
+    counts = np.log([points, sizes]).T / 2 - 2
+    whole = np.c_[_log_odds(shares), np.log(size + 0.2), np.tanh(top / 3), counts, np.log(doubt + 0.03) + 1.5]
+    each = (
+        local,
+        np.tanh(solid.height[rows, None] / 2),
+        _log_odds(solid.kinds[rows]),
+        whole[:, None].repeat(SAMPLE_POINTS, 1),
+    )
     return np.concatenate(each, 2, dtype=np.float32)
+
+
+def _log_odds(probability: Array) -> Array:
+    """Between 0.9 and 0.99 lies the difference between a doubtful car and a sure one."""
+    return np.log((probability + 0.003) / (1.003 - probability)) / 3

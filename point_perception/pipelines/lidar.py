@@ -17,8 +17,8 @@ from point_perception.models.weights import load_weights
 from point_perception.pipelines.boxes import fit_objects
 from point_perception.pipelines.clusters import find_clusters
 from point_perception.pipelines.ground import GroundFrame
-from point_perception.pipelines.scan_frame import scan_frame
 from point_perception.pipelines.returns import MAX_POINTS, Returns, as_points, intensity_ranks, usable_returns
+from point_perception.pipelines.scan_frame import scan_frame
 from point_perception.pipelines.scene import NO_LABEL, Scene, SceneObject
 from point_perception.pipelines.segmentation import Segmentation, segment
 

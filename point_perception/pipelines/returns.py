@@ -30,7 +30,7 @@ def as_points(points: ArrayLike | Tensor, device: torch.device) -> Tensor:
         raise InputError(f'Points must be an (n, 3) or (n, 4) array of numbers: {error}') from error
     if array.ndim != 2 or array.shape[1] not in (3, 4) or array.dtype.kind not in 'fiu':
         raise InputError(
-            f'Points must be numbers of shape (n, 3), or (n, 4) with intensity, not {array.dtype} of shape {array.shape}.'
+            f'Points must be numbers of shape (n, 3), or (n, 4) with intensity, not {array.dtype} {array.shape}.'
         )
     if len(array) > MAX_POINTS:
         raise InputError(f'The cloud has {len(array):,} points, and the limit is {MAX_POINTS:,}. Thin or split it.')

@@ -7,7 +7,6 @@ import torch
 
 from point_perception.models.weights import Provenance
 from point_perception.training.loop import Schedule
-from point_perception.training.scans import ScanFile
 
 
 @dataclass(frozen=True)
@@ -28,10 +27,8 @@ class Job:
         usual = learning_rate * (0.2 if self.start_from else 1)
         return Schedule(self.steps or steps, self.minutes, self.learning_rate or usual)
 
-    def provenance(self, scans: list[ScanFile], earlier: Provenance | None) -> Provenance:
+    def provenance(self, data: str, earlier: Provenance | None) -> Provenance:
         """Weights that were trained further keep the terms of those they began as."""
-        sequences = ', '.join(sorted({scan.sequence.name for scan in scans}))
-        data = f'{len(scans)} scans ({sequences}) and {self.simulated_scans} simulated scans'
         if earlier is None:
             return Provenance(data, self.licence)
         licence = self.licence if self.licence == earlier.licence else f'{earlier.licence}; {self.licence}'

@@ -1,7 +1,7 @@
 """The one training loop."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -66,7 +66,7 @@ def _optimisers(network: nn.Module, weight_decay: float) -> list[torch.optim.Opt
     ]
 
 
-def _follow(averaged: list[Tensor], current: list[Tensor], steps: Tensor | int) -> None:
+def _follow(averaged: Sequence[Tensor], current: Sequence[Tensor], steps: Tensor | int) -> None:
     """Average over about the last twentieth of the steps so far."""
     if averaged[0].is_floating_point():
-        torch._foreach_lerp_(averaged, current, 20 / (int(steps) + 20))
+        torch._foreach_lerp_(list(averaged), list(current), 20 / (int(steps) + 20))

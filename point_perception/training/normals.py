@@ -51,9 +51,7 @@ def train(job: Job) -> None:
     sizes, chooser = [len(shard.weight) for shard in shards], random.Random(job.seed)
     sources = f' or sampled from {", ".join(path.stem for path in paths)}' if paths else ''
     data = f'{3 * rounds} simulated scans and {4 * rounds} objects, generated{sources}'
-    provenance = job.provenance([], earlier)._replace(
-        training_data=f'{earlier.training_data}; then {data}' if earlier else data
-    )
+    provenance = job.provenance(data, earlier)
     schedule = replace(job.schedule(_STEPS, _LEARNING_RATE), weight_decay=_WEIGHT_DECAY)
     save = partial(save_weights, job.output, 'normals', provenance=provenance)
     fit(network.to(job.device), lambda: batch_loss(network, chooser.choices(shards, sizes)[0]), schedule, save)

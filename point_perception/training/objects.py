@@ -20,7 +20,7 @@ from point_perception.training.job import Job
 from point_perception.training.loop import fit
 from point_perception.training.object_metrics import overlaps
 from point_perception.training.scan_samples import Points, mosaic_sampler
-from point_perception.training.scans import find_scans
+from point_perception.training.scans import described, find_scans
 
 _STEPS, _LEARNING_RATE, _BATCH = 4000, 6e-3, 128
 _STEPS_PER_MOSAIC = 2.5
@@ -48,7 +48,7 @@ def train(job: Job) -> None:
         probabilities = network(_disturbed(samples[rows])).float().softmax(1)
         return -(probabilities * allowed[rows]).sum(1).add(1e-7).log().mean()
 
-    provenance = job.provenance(files, earlier)
+    provenance = job.provenance(described(files, job.simulated_scans), earlier)
     fit(network.to(job.device), next_loss, schedule, lambda best: save_weights(job.output, 'objects', best, provenance))
 
 
@@ -69,6 +69,5 @@ def _disturbed(samples: Tensor) -> Tensor:
     batch, device = len(samples), samples.device
     samples[..., :2] *= torch.randint(2, (batch, 1, 2), device=device) * 2 - 1
     noise = torch.randn(batch, 1, len(KINDS), device=device).repeat(1, 1, 2)
-    kinds = samples[..., 4 : 4 + 2 * len(KINDS)]
-    kinds.copy_((kinds.logit(0.01) + 0.7 * noise).sigmoid().lerp(kinds, 0.3))
+    samples[..., 4 : 4 + 2 * len(KINDS)] += 0.1 * noise
     return samples

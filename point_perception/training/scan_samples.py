@@ -113,10 +113,8 @@ class MosaicSampler:
         scans = self.simulated if simulated else self.real
         scan = scans[rng.choice(len(scans), p=None if simulated else self.weights)]
         middle = rng.choice(scan.azimuth)
-        ends = [
-            scan.azimuth.searchsorted(np.float32([-angle / 2, angle / 2] + middle + 2 * np.pi * k)) for k in (-1, 0, 1)
-        ]
-        rows = np.concatenate([np.arange(*end) for end in ends])
+        edges = middle + np.add.outer([-2 * np.pi, 0, 2 * np.pi], [-angle / 2, angle / 2])
+        rows = np.concatenate([np.arange(*ends) for ends in scan.azimuth.searchsorted(edges.astype(np.float32))])
         # A sparse sensor from a dense one: fewer beams, and fewer points along each.
         dense = len(rows) > 10_000 * angle / 2
         beam_step = rng.choice([1, 1, 1, 2, 3, 3, 4]) if dense else 1

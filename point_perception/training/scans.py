@@ -48,3 +48,9 @@ def find_scans(folder: Path, split: str) -> list[ScanFile]:
     if not scans:
         raise InputError(f'{root} has no labelled scans: SEQUENCE/velodyne/NAME.bin with SEQUENCE/labels/NAME.label.')
     return scans
+
+
+def described(scans: list[ScanFile], simulated: int) -> str:
+    """For a weight file's record of its training data."""
+    sequences = ', '.join(sorted({scan.sequence.name for scan in scans}))
+    return f'{len(scans)} scans ({sequences}) and {simulated} simulated scans'

@@ -9,7 +9,7 @@ from point_perception.training.classes import CLASSES, GROUND, ROAD_USERS, class
 from point_perception.training.job import Job
 from point_perception.training.loop import fit
 from point_perception.training.scan_samples import MosaicSampler, mosaic_sampler
-from point_perception.training.scans import find_scans
+from point_perception.training.scans import described, find_scans
 
 _STEPS, _LEARNING_RATE = 20_000, 6e-3
 _RARE = class_set('pole', 'two_wheeler', 'person')
@@ -28,7 +28,9 @@ def train(job: Job) -> None:
         network.to(job.device),
         lambda: segmentation_loss(network, sampler),
         job.schedule(_STEPS, _LEARNING_RATE),
-        lambda averaged: save_weights(job.output, 'segmenter', averaged, job.provenance(files, earlier)),
+        lambda averaged: save_weights(
+            job.output, 'segmenter', averaged, job.provenance(described(files, job.simulated_scans), earlier)
+        ),
     )
 
 

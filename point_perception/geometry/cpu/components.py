@@ -60,6 +60,6 @@ def _climb(densest_first: Array, rows: Array, spans: Array, neighbours: Array, d
                     low, high = high, low
                 if density[point] >= saddle * density[low]:
                     above[low] = high
-    for point in range(len(above)):
-        above[point] = _peak(above, point)
+    for row in range(len(above)):
+        above[row] = _peak(above, row)
     return above

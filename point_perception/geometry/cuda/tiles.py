@@ -49,7 +49,7 @@ def _partners(
                 tl.store(partners + tl.load(starts + tile) + found + tl.cumsum(near, 0) - 1, others, near != 0)
             found += tl.sum(near, 0)
     if not WRITE:
-        tl.store(starts + tile + 1, found.to(tl.int64))
+        tl.store(starts + tile + 1, found)
 
 
 def _filled_rows(count: int, device: torch.device) -> Tensor:

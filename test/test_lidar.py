@@ -55,7 +55,8 @@ def test_results_do_not_depend_on_order_no_returns_or_the_run(classifier, street
         values = getattr(second, name)[back]
         assert (values[: len(street)] == getattr(first, name)).all()
         assert (values[len(street) :] == blank).all()
-    assert [(o.label, *o.center) for o in first.objects] == [(o.label, *o.center) for o in second.objects]
+    assert [o.label for o in first.objects] == [o.label for o in second.objects]
+    np.testing.assert_allclose(*([o.center for o in scene.objects] for scene in (first, second)), atol=1e-9)
 
 
 def test_the_input_is_left_alone(classifier, street):

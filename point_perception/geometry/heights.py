@@ -1,5 +1,6 @@
 """Height maps seen from above."""
 
+import functools
 from typing import NamedTuple
 
 import torch
@@ -47,6 +48,14 @@ def eroded(heights: Tensor, reach: int) -> Tensor:
             length = heights.shape[axis] - step
             heights, window = heights.narrow(axis, 0, length).minimum(heights.narrow(axis, step, length)), window + step
     return heights
+
+
+def summed_around(values: Tensor, reach: int) -> Tensor:
+    """The sum within `reach` columns along x and y."""
+    values = F.pad(values, (reach,) * 4)
+    for axis in (0, 1):
+        values = functools.reduce(torch.add, values.unfold(axis, 2 * reach + 1, 1).unbind(-1))
+    return values
 
 
 def opened(heights: Tensor, reach: int) -> Tensor:

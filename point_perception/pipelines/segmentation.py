@@ -5,10 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from point_perception.geometry.heights import opened
+from point_perception.geometry.heights import opened, summed_around
 from point_perception.models.scan_segmenter import ScanSegmenter, VoxelScan, voxelize
 
 _BUMP_COLUMNS = 2  # anything under 2.5 m wide is a bump on the ground, not a step in it
+_ROAD_CLEARANCE, _AMID = 0.5, 0.6  # roads are smooth, so half the clearance already marks a thing on them
 _PLANT_DISCOUNT = 0.8  # doubt between lawn and weeds says little about whether there is an obstacle
 
 
@@ -30,7 +31,9 @@ def segment(
     probabilities = logits.T.to(torch.float32, memory_format=torch.contiguous_format).softmax(0)
     against = 1 - _PLANT_DISCOUNT * summed(probabilities, config.classes, ('vegetation',))
     ground = summed(probabilities, config.classes, config.ground_classes) > ground_probability * against
-    ground &= _height_above_ground(scan, xyz[:, 2], ground) <= ground_clearance_m
+    on_road = _amid(scan, summed(probabilities, config.classes, ('road',)), ground)
+    clearance_m = torch.where(on_road, _ROAD_CLEARANCE * ground_clearance_m, ground_clearance_m)
+    ground &= _height_above_ground(scan, xyz[:, 2], ground) <= clearance_m
     return Segmentation(scan, config.classes, probabilities, votes, ~ground)
 
 
@@ -47,3 +50,10 @@ def _height_above_ground(scan: VoxelScan, z: Tensor, ground: Tensor) -> Tensor:
     """Each ground point's height over the surface that the ground points around it form."""
     columns = scan.columns.of_rows(scan.voxels.parent)
     return z - columns.at_points(opened(columns.mean(z, ground), _BUMP_COLUMNS))
+
+
+def _amid(scan: VoxelScan, probability: Tensor, ground: Tensor) -> Tensor:
+    """The points around which most of the ground that was seen is of one class."""
+    columns = scan.columns.of_rows(scan.voxels.parent)
+    lead = (columns.mean(probability, ground) - _AMID).nan_to_num_(posinf=0)
+    return columns.at_points(summed_around(lead, _BUMP_COLUMNS)) > 0

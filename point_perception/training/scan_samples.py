@@ -18,7 +18,7 @@ from point_perception.training.simulator import simulate_scan
 
 _RANGE_M = 100.0
 _SIMULATED_SHARE = 0.33
-_BEAM_SPACING = np.radians(0.4)
+_BEAM_SPACING, _SENSOR_HEIGHT_M = np.radians(0.4), 1.8
 _GROUND, _NOT_GROUND = class_set(*GROUND), class_set(*CLASSES[len(GROUND) :])
 _OUTSIDE_BOXES = class_set(*PARTIAL_IDS[1000])
 # How many of each kind are pasted into a real wedge, on average.
@@ -29,7 +29,7 @@ _PASTED = {
     class_set('vehicle'): 0.4,
     _POLE: 1,
     _STRUCTURE: 1.5,
-    _NOT_GROUND: 0.5,
+    _NOT_GROUND: 2,
 }
 
 
@@ -149,14 +149,16 @@ class MosaicSampler:
                 if spot is None or (np.hypot(*(standing[:, :2] - spot[:2]).T) < 0.7 * half_size).any():
                     continue
                 # The lowest point seen may be a knee: the scan's own ground plane then says more.
-                base = np.clip(0, xyzi[:, 2].min() - 0.25, xyzi[:, 2].min() - 0.02)
-                beam = (xyzi[:, 2] - 1.8) / np.hypot(xyzi[:, 0], xyzi[:, 1]) // _BEAM_SPACING
+                base = np.clip(0, xyzi[:, 2].min() - (0.03 if kind == _NOT_GROUND else 0.25), xyzi[:, 2].min() - 0.01)
+                beam = (xyzi[:, 2] - _SENSOR_HEIGHT_M) / np.hypot(xyzi[:, 0], xyzi[:, 1]) // _BEAM_SPACING
                 kept = (beam % beam_step == 0) & (rng.random(len(labels)) < along * rng.uniform(0.6, 1.4))
                 turn = _turn(np.arctan2(spot[1], spot[0]) - np.arctan2(centre[1], centre[0]) + rng.normal(0, 0.3))
                 size = rng.uniform(0.88, 1.1)
                 xyzi[:, :2] = (xyzi[:, :2] - centre) @ turn.T * size + spot[:2]
                 xyzi[:, 2] = (xyzi[:, 2] - base) * size * rng.uniform(0.9, 1.05) + spot[2]
                 parts.append(Points(xyzi[kept], labels[kept]))
+        if len(parts) > 1:
+            parts[0] = points.at(_unshadowed(points.xyzi, np.concatenate([part.xyzi for part in parts[1:]])))
         return Points.join(parts)
 
     def _distorted(self, xyzi: NDArray[np.float32], middle: float, heading: float) -> NDArray[np.float32]:
@@ -190,6 +192,20 @@ def _prepared(file: ScanFile) -> TrainingScan:
         return prepare(points, labels)
     except InputError as error:
         raise InputError(f'{file.path}: {error}') from error
+
+
+def _unshadowed(xyzi: NDArray[np.float32], pasted: NDArray[np.float32]) -> NDArray[np.intp]:
+    """The rows that no pasted point hides from the sensor."""
+
+    def rays(points: NDArray[np.float32]) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+        x, y, z = points[:, :3].T
+        reach = np.hypot(x, y)
+        column, row = (np.arctan2(y, x) + np.pi) * 150, (np.arctan2(z - _SENSOR_HEIGHT_M, reach) + np.pi / 2) * 100
+        return column.astype(np.intp) * 320 + row.astype(np.intp), reach
+
+    nearest, (ray, reach) = np.full(950 * 320, np.inf, np.float32), rays(xyzi)
+    np.put(nearest, *rays(pasted))
+    return (reach < nearest[ray]).nonzero()[0]
 
 
 def _turn(angle: float) -> NDArray[np.float64]:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from point_perception.models.scan_segmenter import ScanSegmenter, ScanSegmenterConfig, voxelize
 from point_perception.models.weights import load_weights, save_weights
-from point_perception.training.classes import CLASSES, GROUND, ROAD_USERS, class_set
+from point_perception.training.classes import CLASSES, DEBRIS_ID, GROUND, ROAD_USERS, class_set
 from point_perception.training.job import Job
 from point_perception.training.loop import fit
 from point_perception.training.scan_samples import MosaicSampler, mosaic_sampler
@@ -61,6 +61,7 @@ def segmentation_loss(network: ScanSegmenter, sampler: MosaicSampler) -> Tensor:
     # The crowded voxels at the sensor's foot say the same thing many times over.
     crowding = scan.voxels.starts.diff().float().index_select(0, scan.voxels.parent)
     chance = torch.where(sets & ~_RARE == 0, _RARE_WEIGHT, 1.0) * (sets > 0) / crowding.sqrt()
+    chance[labels & 0xFFFF == DEBRIS_ID] = 1 / _SCORED_SHARE
     rows = (torch.rand_like(chance) < chance * _SCORED_SHARE).nonzero()[:, 0]
     logits, votes = network(scan, rows)
     sets = sets[rows]

@@ -97,6 +97,6 @@ def hulls(xy: Array, order: Array, starts: Array) -> tuple[Array, Array]:
                 chain[size, 0], chain[size, 1] = x[i], y[i]
                 size += 1
             size -= 1
-        sizes[g] = min(size, len(rows))
+        sizes[g] = min(max(size, 1), len(rows))
         corners[starts[g] : starts[g] + sizes[g]] = chain[: sizes[g]]
     return corners, sizes

@@ -245,5 +245,5 @@ def _clutter(rng: Generator, street: Street) -> None:
         model, label = pick(rng, lookalikes)
         yaw = pick(rng, {0.0: 1, np.pi: 1, _any_yaw(rng): 0.7})
         street.fit(model(rng), label, *_spot(rng, street, on_road=0.04, by_wall=0.6), yaw)
-    for _ in range(rng.integers(0, 3 if street.travel_m else 13)):
+    for _ in range(rng.integers(0, 3 if street.travel_m else 20)):
         street.fit(structures.debris(rng), Label.DEBRIS, *_spot(rng, street, on_road=0.65), _any_yaw(rng))

@@ -166,10 +166,10 @@ def furniture(rng: Generator) -> Mesh:
     return mesh.moved(scale=rng.uniform(0.85, 1.2, 3)).centred()
 
 
-@pooled(250)
+@pooled(500)
 def debris(rng: Generator) -> Mesh:
-    kind = pick(rng, {'box': 3, 'pallet': 1, 'rock': 3, 'log': 1, 'heap': 2})
-    size = np.exp(rng.uniform(np.log((0.3, 0.25, 0.14)), np.log((1.5, 1.0, 0.95))))
+    kind = pick(rng, {'box': 3, 'pallet': 1, 'rock': 3, 'log': 1, 'heap': 2, 'sacks': 4})
+    size = np.exp(rng.uniform(np.log((0.3, 0.25, 0.14)), np.log((1.5, 1.0, 0.7))))
     if kind == 'box':
         mesh = box((0, 0, size[2] / 2), size, MASONRY).moved(roll=rng.normal(0, 0.08))
     elif kind == 'pallet':
@@ -178,6 +178,10 @@ def debris(rng: Generator) -> Mesh:
     elif kind == 'rock':  # or a bag
         rock = ellipsoid((0, 0, 0.4 * size[2]), size * (0.5, 0.5, 0.6), METAL)
         mesh = lumpy(rng, rock, 0.1 * size.min(), size.mean())
+    elif kind == 'sacks':  # low and round, and so the most like ground
+        radii = rng.uniform((0.12, 0.1, 0.07), (0.55, 0.3, 0.18), (rng.integers(1, 5), 3))
+        sacks = (ellipsoid((*rng.normal(0, (0.3, 0.2)), r[2]), r, MASONRY).moved(yaw=rng.normal(0, 0.7)) for r in radii)
+        mesh = join(sacks)
     elif kind == 'log':
         radius = rng.uniform(0.07, 0.22)
         mesh = tube((0, 0, radius), (rng.uniform(0.7, 2.8), 0, radius), radius, MASONRY, 0.85, 8)

@@ -20,7 +20,7 @@ endif
 # Named after the ROS in use, so that wheels never end up on top of a sourced installation.
 CREATED := $(VENV)/.created-for-$(or $(ROS_DISTRO),wheels)
 # Folders are listed too, because removing a file changes only its folder.
-SOURCES := setup.py package.xml $(shell find point_perception launch config scripts -name __pycache__ -prune -o -print)
+SOURCES := setup.py package.xml $(shell find point_perception launch config schema scripts -name __pycache__ -prune -o -print)
 
 # What a user types reaches the command through the environment, so neither make nor the shell interprets it.
 unexport INPUT TOPIC FRAMES OUTPUT

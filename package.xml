@@ -21,6 +21,7 @@
   <exec_depend>rviz2</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
+  <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>vision_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
@@ -32,6 +33,7 @@
   <exec_depend>python3-yaml</exec_depend>
 
   <test_depend>python3-hypothesis</test_depend>
+  <test_depend>python3-jsonschema</test_depend>
   <test_depend>python3-pytest</test_depend>
   <test_depend>sensor_msgs_py</test_depend>
 

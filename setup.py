@@ -33,6 +33,7 @@ setup(
         (f'share/{PACKAGE}', ['package.xml']),
         (f'share/{PACKAGE}/launch', glob('launch/*.launch.py')),
         (f'share/{PACKAGE}/config', glob('config/*')),
+        (f'share/{PACKAGE}/schema', glob('schema/*.schema.json')),
         (f'lib/{PACKAGE}', glob('scripts/*_node')),
     ],
     install_requires=requirements('requirements.txt'),

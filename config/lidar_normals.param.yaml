@@ -15,3 +15,7 @@
     input_timeout_s: 1.0
     # A cloud that takes longer raises a warning. From 1 to 60000.
     max_processing_ms: 200.0
+    # A cloud that is still being worked on after this long is reported as a fault. From 0.05 to 3600.
+    max_stall_s: 10.0
+    # Results this long after their cloud's stamp raise a warning. 0 turns that off. From 0 to 3600.
+    max_age_s: 0.0

@@ -17,6 +17,6 @@ def generate_launch_description() -> LaunchDescription:
         recordings='A bag, a .raw or an .npz file',
         files={'calibration': 'A YAML file of ROS or Kalibr.'},
         player_name='event_player',
-        player_parameters={'kind': 'events'},
+        player_parameters=(('kind', 'events'),),
     )
     return shared['sensor_launch']('event_flow', camera)

@@ -9,4 +9,4 @@ shared = run_path(str(Path(__file__).resolve().with_name('_shared.launch.py')))
 
 
 def generate_launch_description() -> LaunchDescription:
-    return shared['sensor_launch']('lidar_classify', shared['LIDAR'])
+    return shared['sensor_launch']('lidar_classify', shared['CLASSIFIED_LIDAR'])

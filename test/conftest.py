@@ -67,3 +67,12 @@ def ros():
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     yield
     rclpy.shutdown()
+
+
+@pytest.fixture(scope='module')
+def extra_messages():
+    """Autoware's, TF's, the vision and the event messages, for a module's tests and the processes that they start."""
+    from message_packages import message_packages
+
+    with message_packages():
+        yield

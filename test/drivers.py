@@ -1,8 +1,9 @@
 """Clouds laid out as real drivers lay them out, and hand-made results."""
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from point_perception.formats.messages import Header
+from point_perception.formats.messages import Header, xyz_message
 from point_perception.formats.pointcloud2 import POINTCLOUD2
 from point_perception.pipelines.scene import NO_LABEL, Scene, SceneObject
 
@@ -85,3 +86,13 @@ def scene_for(points, objects=()):
     labels = np.where(real, high, NO_LABEL).astype(np.uint8)
     instances = np.where(high & bool(objects), 0, -1).astype(np.int32)
     return Scene(('road', 'vehicle'), labels, np.float32(0.75) * real, high, instances, tuple(objects))
+
+
+def tf_message(new, parent, child, xyz, degrees=(0, 0, 0), stamp_ns=0):
+    """`degrees` are roll, pitch and yaw."""
+    x, y, z, w = Rotation.from_euler('xyz', degrees, degrees=True).as_quat().tolist()
+    rotation = new('geometry_msgs/msg/Quaternion', x=x, y=y, z=z, w=w)
+    transform = new('geometry_msgs/msg/Transform', translation=xyz_message(new, 'Vector3', xyz), rotation=rotation)
+    header = Header(stamp_ns, parent).message(new)
+    stamped = new('geometry_msgs/msg/TransformStamped', header=header, child_frame_id=child, transform=transform)
+    return new('tf2_msgs/msg/TFMessage', transforms=[stamped])

@@ -81,9 +81,9 @@ class Peer:
                 values = {item.key: item.value for item in status.values}
                 self.statuses.append({'level': status.level, 'message': status.message, **values})
 
-    def start(self, executable, *arguments, **variables):
+    def start(self, executable, *arguments, through=(), **variables):
         script = ROOT / 'scripts' / executable
-        command = [sys.executable, script, '--ros-args', '-r', f'__ns:={self.namespace}', *arguments]
+        command = [sys.executable, *through, script, '--ros-args', '-r', f'__ns:={self.namespace}', *arguments]
         return Process(command, **variables)
 
     def watch(self, process):

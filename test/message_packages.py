@@ -1,17 +1,19 @@
-"""Builds ROS message packages that PyPI lacks, from their field lists, so that tests can send them over real DDS."""
+"""Builds the ROS message packages that PyPI lacks, so that tests can send their messages over real DDS."""
 
+import ctypes
+import fcntl
+import hashlib
 import os
 import subprocess
 import sys
+import tempfile
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
-VISION_MSGS = {
-    'BoundingBox3D': 'geometry_msgs/Pose center; geometry_msgs/Vector3 size',
-    'Detection3D': 'std_msgs/Header header; ObjectHypothesisWithPose[] results; BoundingBox3D bbox; string id',
-    'Detection3DArray': 'std_msgs/Header header; Detection3D[] detections',
-    'ObjectHypothesis': 'string class_id; float64 score',
-    'ObjectHypothesisWithPose': 'ObjectHypothesis hypothesis; geometry_msgs/PoseWithCovariance pose',
-}
+import pytest
+
+from point_perception.formats.definitions import EXTRA_DEFINITIONS, definitions_of
 
 EVENT_CAMERA_MSGS = {
     'EventPacket': 'std_msgs/Header header; uint32 height; uint32 width; uint64 seq; uint64 time_base; '
@@ -21,6 +23,14 @@ DVS_MSGS = {
     'Event': 'uint16 x; uint16 y; builtin_interfaces/Time ts; bool polarity',
     'EventArray': 'std_msgs/Header header; uint32 height; uint32 width; Event[] events',
 }
+DEFINITIONS = {
+    **EXTRA_DEFINITIONS,
+    **definitions_of('event_camera_msgs', EVENT_CAMERA_MSGS),
+    **definitions_of('dvs_msgs', DVS_MSGS),
+    **definitions_of('tf2_msgs', {'TFMessage': 'geometry_msgs/TransformStamped[] transforms'}),
+}
+MISSING = sorted(package for package in {name.partition('/')[0] for name in DEFINITIONS} if not find_spec(package))
+CACHE = Path(__file__).resolve().parents[1] / 'build' / 'message_packages'
 
 MANIFEST = """<package format="3">
   <name>{name}</name><version>0.0.0</version><description>For tests</description><license>Apache-2.0</license>
@@ -42,23 +52,49 @@ ament_package()
 """
 
 
-def build_message_package(folder, name, messages):
-    """Returns the environment variables with which a new process finds the package."""
-    source, build, prefix = (Path(folder, part) for part in ('source', 'build', 'install'))
-    (source / 'msg').mkdir(parents=True)
-    for message, fields in messages.items():
-        (source / 'msg' / f'{message}.msg').write_text(fields.replace('; ', '\n'))
+@contextmanager
+def message_packages():
+    """Within it, this process and those that it starts can use every message of DEFINITIONS."""
+    with pytest.MonkeyPatch.context() as patch:
+        if MISSING:
+            prefix = _built()
+            modules = next(prefix.glob(f'**/*-packages/{MISSING[0]}')).parent
+            folders = {'AMENT_PREFIX_PATH': prefix, 'LD_LIBRARY_PATH': prefix / 'lib', 'PYTHONPATH': modules}
+            for name, folder in folders.items():
+                patch.setenv(name, str(folder), prepend=os.pathsep)
+            patch.syspath_prepend(modules)
+            # A running process does not read LD_LIBRARY_PATH again, but it finds by name what it has loaded.
+            for library in prefix.glob('lib/*.so'):
+                ctypes.CDLL(str(library))
+        yield
+
+
+def _built():
+    recipe = repr([DEFINITIONS, MISSING, CMAKE_LISTS, sys.prefix, sys.version, os.environ.get('ROS_DISTRO'), CACHE])
+    prefix = CACHE / hashlib.sha256(recipe.encode()).hexdigest()[:16]
+    prefix.mkdir(parents=True, exist_ok=True)
+    with (prefix / 'lock').open('w') as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / 'complete').exists():
+            for name in MISSING:
+                with tempfile.TemporaryDirectory() as folder:
+                    _build(name, Path(folder), prefix)
+            (prefix / 'complete').touch()
+    return prefix
+
+
+def _build(name, source, prefix):
+    files = {f'{key.partition("/")[2]}.msg': text for key, text in DEFINITIONS.items() if key.startswith(f'{name}/')}
+    (source / 'msg').mkdir()
+    for file, text in files.items():
+        (source / file).write_text(text)
     (source / 'package.xml').write_text(MANIFEST.format(name=name))
-    files = ' '.join(f'msg/{message}.msg' for message in messages)
-    (source / 'CMakeLists.txt').write_text(CMAKE_LISTS.format(name=name, files=files))
+    (source / 'CMakeLists.txt').write_text(CMAKE_LISTS.format(name=name, files=' '.join(files)))
 
-    variables = {**os.environ, **_prepended(AMENT_PREFIX_PATH=sys.prefix, CMAKE_PREFIX_PATH=sys.prefix)}
-    options = [f'-DCMAKE_INSTALL_PREFIX={prefix}', f'-DPython3_EXECUTABLE={sys.executable}', '-DBUILD_TESTING=OFF']
-    subprocess.run(['cmake', '-S', source, '-B', build, *options], env=variables, check=True)
-    subprocess.run(['cmake', '--build', build, '--parallel', '2', '--target', 'install'], env=variables, check=True)
-    modules = next(prefix.glob(f'**/*-packages/{name}')).parent
-    return _prepended(AMENT_PREFIX_PATH=prefix, LD_LIBRARY_PATH=prefix / 'lib', PYTHONPATH=modules)
-
-
-def _prepended(**folders):
-    return {key: os.pathsep.join(filter(None, [str(path), os.environ.get(key)])) for key, path in folders.items()}
+    options = [f'-DCMAKE_INSTALL_PREFIX={prefix}', '-DCMAKE_INSTALL_RPATH=$ORIGIN', '-DBUILD_TESTING=OFF']
+    options.append(f'-DPython3_EXECUTABLE={sys.executable}')
+    with pytest.MonkeyPatch.context() as patch:
+        for variable in ('AMENT_PREFIX_PATH', 'CMAKE_PREFIX_PATH'):
+            patch.setenv(variable, sys.prefix, prepend=os.pathsep)
+        subprocess.run(['cmake', '-S', source, '-B', source / 'build', *options], check=True)
+        subprocess.run(['cmake', '--build', source / 'build', '--parallel', '2', '--target', 'install'], check=True)

@@ -6,14 +6,12 @@ import shutil
 import subprocess
 import sys
 import time
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
 import yaml
 from event_drivers import ARRAY, HEIGHT, PACKET, WIDTH, edge_events, in_packets, serialized, store
 from live import ROOT, Peer, Process
-from message_packages import DVS_MSGS, EVENT_CAMERA_MSGS, build_message_package
 from numpy.testing import assert_array_equal
 from rclpy.qos import QoSProfile
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
@@ -55,17 +53,7 @@ except KeyboardInterrupt:
 
 
 @pytest.fixture(scope='module')
-def event_types(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        for name, messages in (('event_camera_msgs', EVENT_CAMERA_MSGS), ('dvs_msgs', DVS_MSGS)):
-            if find_spec(name) is None:
-                for key, value in build_message_package(tmp_path_factory.mktemp(name), name, messages).items():
-                    patch.setenv(key, value)
-        yield
-
-
-@pytest.fixture(scope='module')
-def peer(ros, event_types):
+def peer(ros, extra_messages):
     """With a node that is patient enough never to thin its output on a busy machine."""
     with Peer() as peer, peer.start('event_flow_node', '-p', 'max_latency_ms:=60000') as node:
         peer.watch(node)
@@ -132,7 +120,7 @@ def test_the_player_sends_a_file_as_event_packets(peer, tmp_path):
     assert clouds[0].header.frame_id == 'event_camera'
 
 
-def test_under_load_it_thins_evenly_and_reports_the_share(ros, event_types, tmp_path):
+def test_under_load_it_thins_evenly_and_reports_the_share(ros, extra_messages, tmp_path):
     rng, sensor = np.random.default_rng(0), Sensor(640, 480)
     flood = Events.of(np.arange(1_500_000) // 25, *rng.integers([640, 480, 2], size=(1_500_000, 3)).T)
     parts = in_packets(flood, 1000)
@@ -171,7 +159,7 @@ def test_the_configs_and_the_manual_agree_with_the_node():
 
 
 @pytest.mark.parametrize('name', ['event_flow', 'perception'])
-def test_the_launch_files_start_their_nodes(ros, event_types, tmp_path, name):
+def test_the_launch_files_start_their_nodes(ros, extra_messages, tmp_path, name):
     if not shutil.which('ros2') or subprocess.run(['ros2', 'pkg', 'prefix', 'point_perception']).returncode:
         pytest.skip('needs the ros2 command and a sourced installation of this package')
     np.savez(tmp_path / 'a.npz', t=EVENTS.t_us, x=EVENTS.x, y=EVENTS.y, p=EVENTS.polarity, width=WIDTH, height=HEIGHT)

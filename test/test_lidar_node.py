@@ -241,7 +241,8 @@ def test_parameters_are_declared_as_config_and_docs_say(peer, node):
         assert default == {bool: value.bool_value, float: value.double_value, str: value.string_value}[type(default)]
         comment, written = re.search(f'# (.*)\n +{name}: (.*)', config).groups()
         assert descriptor.description and comment.startswith(descriptor.description)
-        assert f'| `{name}` | `{written}` | {comment} |' in manual
+        shown = '[as listed](autoware.md#the-segmentation-cloud)' if name == 'class_mapping' else f'`{written}`'
+        assert f'| `{name}` | {shown} | {comment} |' in manual
         if isinstance(default, float):
             (limits,) = descriptor.floating_point_range
             assert comment.endswith(f'From {limits.from_value:g} to {limits.to_value:g}.')
@@ -267,6 +268,8 @@ def test_sigint_even_twice_exits_zero(moment):
     [
         ('device:=cuda', 'CUDA'),
         ('weights:=nowhere.safetensors', 'nowhere.safetensors'),
+        ('object_weights:=gone.safetensors', 'gone.safetensors'),
+        ('class_mapping:=road=8', "'sidewalk' has no entry"),
         ('max_range_m:=5', "'max_range_m' must be a number from 10 to 400"),
         ('input_reliability:=fast', 'one of auto, reliable, best_effort'),
     ],

@@ -1,5 +1,7 @@
 """How messages are built once for both rclpy and rosbags."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -30,3 +32,13 @@ class Header:
 def time_message(new: MessageFactory, time_ns: int) -> Any:
     sec, nanosec = divmod(time_ns, 10**9)
     return new('builtin_interfaces/msg/Time', sec=sec, nanosec=nanosec)
+
+
+def xyz_message(new: MessageFactory, kind: str, values: Iterable[Any]) -> Any:
+    x, y, z = map(float, values)
+    return new(f'geometry_msgs/msg/{kind}', x=x, y=y, z=z)
+
+
+def pose_message(new: MessageFactory, position: Iterable[Any], yaw: float) -> Any:
+    orientation = new('geometry_msgs/msg/Quaternion', z=math.sin(yaw / 2), w=math.cos(yaw / 2))
+    return new('geometry_msgs/msg/Pose', position=xyz_message(new, 'Point', position), orientation=orientation)

@@ -18,13 +18,14 @@ XYZIRC = np.dtype(
 # label and rgb have the types that PCL's point types expect; rgb is 0x00RRGGBB in the bits of a float.
 _RESULT_FIELDS = [('intensity', '<f4'), ('label', '<u4'), ('probability', '<f4'), ('instance', '<i4'), ('rgb', '<f4')]
 _INTENSITY_SAMPLE = 4096
+_FARTHEST_M = float(np.finfo(np.float32).max)
 
 
 def labeled_cloud(new: MessageFactory, header: Header, cloud: Cloud, scene: Scene) -> Any:
     """Every input point in order. xyz is float32, the only type RViz shows, unless that would move points."""
     coordinate = '<f8' if cloud.needs_float64 else '<f4'
     records = np.empty(len(cloud.points), [(axis, coordinate) for axis in 'xyz'] + _RESULT_FIELDS)
-    _copy_xyz(cloud.points, records)
+    copy_xyz(cloud.points, records)
     records['intensity'] = 0 if cloud.intensity is None else cloud.intensity
     records['label'] = scene.labels
     records['probability'] = scene.probability
@@ -38,7 +39,8 @@ def obstacle_cloud(new: MessageFactory, header: Header, cloud: Cloud, scene: Sce
     rows = np.flatnonzero(scene.obstacle)
     points = cloud.points.take(rows, axis=0)
     records = np.zeros(len(rows), XYZIRC)
-    _copy_xyz(points, records)
+    # A return beyond the reach of float32 stays an obstacle, and a dense cloud has no infinities.
+    copy_xyz(points if points.dtype == np.float32 else points.clip(-_FARTHEST_M, _FARTHEST_M), records)
     with np.errstate(over='ignore', invalid='ignore'):
         if cloud.intensity is not None:
             # fmax, unlike clip, turns NaN into 0.
@@ -50,7 +52,7 @@ def obstacle_cloud(new: MessageFactory, header: Header, cloud: Cloud, scene: Sce
     return pack_cloud(new, header, records, is_dense=True)
 
 
-def _copy_xyz(points: NDArray[np.floating[Any]], records: NDArray[np.void]) -> None:
+def copy_xyz(points: NDArray[np.floating[Any]], records: NDArray[np.void]) -> None:
     for index, axis in enumerate('xyz'):
         records[axis] = points[:, index]
 

@@ -1,11 +1,9 @@
 """A Scene's objects as RViz markers and vision_msgs detections."""
 
-import math
-from collections.abc import Iterable
 from typing import Any
 
 from point_perception.formats.colors import OBJECT_COLORS, unit_rgb
-from point_perception.formats.messages import Header, MessageFactory
+from point_perception.formats.messages import Header, MessageFactory, pose_message, xyz_message
 from point_perception.pipelines.scene import Scene, SceneObject
 
 MARKER_ARRAY = 'visualization_msgs/msg/MarkerArray'
@@ -21,7 +19,7 @@ def object_markers(new: MessageFactory, header: Header, scene: Scene) -> Any:
     """A box for each object, in a namespace named after its label, and a caption above each that has a name."""
     stamped = header.message(new)
     # With no namespace, this clears the whole last frame and shares its (ns, id) with no other marker.
-    markers = [new(_MARKER, header=stamped, action=DELETEALL, pose=_pose(new, (0, 0, 0), 0.0))]
+    markers = [new(_MARKER, header=stamped, action=DELETEALL, pose=pose_message(new, (0, 0, 0), 0.0))]
     for index, thing in enumerate(scene.objects):
         named = thing.label != 'unknown'
         box = new(
@@ -30,8 +28,8 @@ def object_markers(new: MessageFactory, header: Header, scene: Scene) -> Any:
             ns=thing.label,
             id=index,
             type=CUBE,
-            pose=_pose(new, thing.center, thing.yaw),
-            scale=_xyz(new, 'Vector3', thing.size.clip(min=_THINNEST_BOX_M)),
+            pose=pose_message(new, thing.center, thing.yaw),
+            scale=xyz_message(new, 'Vector3', thing.size.clip(min=_THINNEST_BOX_M)),
             color=_color(new, OBJECT_COLORS[thing.label], 0.4 if named else 0.15),
         )
         markers.append(box)
@@ -48,9 +46,9 @@ def _caption(new: MessageFactory, stamped: Any, index: int, thing: SceneObject) 
         ns='captions',
         id=index,
         type=TEXT_VIEW_FACING,
-        pose=_pose(new, (x, y, z + thing.size[2] / 2 + _TEXT_HEIGHT_M), 0.0),
+        pose=pose_message(new, (x, y, z + thing.size[2] / 2 + _TEXT_HEIGHT_M), 0.0),
         # For text, x is the width of a space, whose default in RViz tears the words far apart.
-        scale=_xyz(new, 'Vector3', (_TEXT_HEIGHT_M / 4, 0, _TEXT_HEIGHT_M)),
+        scale=xyz_message(new, 'Vector3', (_TEXT_HEIGHT_M / 4, 0, _TEXT_HEIGHT_M)),
         color=_color(new, 0xFFFFFF, 1.0),
         text=f'{thing.label} {thing.score:.2f}',
     )
@@ -61,25 +59,15 @@ def object_detections(new: MessageFactory, header: Header, scene: Scene) -> Any:
     stamped = header.message(new)
     detections = []
     for thing in scene.objects:
-        pose = _pose(new, thing.center, thing.yaw)
+        pose = pose_message(new, thing.center, thing.yaw)
         result = new(
             'vision_msgs/msg/ObjectHypothesisWithPose',
             hypothesis=new('vision_msgs/msg/ObjectHypothesis', class_id=thing.label, score=float(thing.score)),
             pose=new('geometry_msgs/msg/PoseWithCovariance', pose=pose),
         )
-        box = new('vision_msgs/msg/BoundingBox3D', center=pose, size=_xyz(new, 'Vector3', thing.size))
+        box = new('vision_msgs/msg/BoundingBox3D', center=pose, size=xyz_message(new, 'Vector3', thing.size))
         detections.append(new('vision_msgs/msg/Detection3D', header=stamped, results=[result], bbox=box))
     return new(DETECTION_ARRAY, header=stamped, detections=detections)
-
-
-def _xyz(new: MessageFactory, kind: str, values: Iterable[Any]) -> Any:
-    x, y, z = map(float, values)
-    return new(f'geometry_msgs/msg/{kind}', x=x, y=y, z=z)
-
-
-def _pose(new: MessageFactory, position: Iterable[Any], yaw: float) -> Any:
-    orientation = new('geometry_msgs/msg/Quaternion', z=math.sin(yaw / 2), w=math.cos(yaw / 2))
-    return new('geometry_msgs/msg/Pose', position=_xyz(new, 'Point', position), orientation=orientation)
 
 
 def _color(new: MessageFactory, color: int, opacity: float) -> Any:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import torch
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo
 
@@ -32,8 +31,6 @@ _RECENT_SLICES = 50
 class EventFlowNode(SensorNode):
     def __init__(self) -> None:
         super().__init__('event_flow', _EVENTS)
-        self._weights = declare(self, 'weights', 'default', "A weight file, or 'default' for the shipped one.")
-        self._device = declare(self, 'device', 'auto', "'auto' (CUDA if it is there), 'cpu', 'cuda' or 'cuda:N'.")
         calibration = declare(self, 'calibration', '', 'A YAML file of ROS or Kalibr. Empty leaves it to camera_info.')
         latency = 'Under load, fewer events get a flow, so that a slice is published about this soon.'
         latency_ms = declare(self, 'max_latency_ms', 100.0, latency, limits=(5, 60000))
@@ -50,7 +47,7 @@ class EventFlowNode(SensorNode):
         self._flows = 0
 
     def prepare(self) -> None:
-        self._stream = FlowStream(self._weights, self._device)
+        self._stream = FlowStream(self.weights, self.device)
         estimator = self._stream.estimator
         self.health.note(device=estimator.device, events=0, flows=0, flow_share=1.0)
         self.get_logger().info(f'Running on {estimator.device}. Licence of the weights: {estimator.licence}')
@@ -63,7 +60,7 @@ class EventFlowNode(SensorNode):
         try:
             message = parse_event_message(data, self.input.type_name)
         except InputError as error:
-            self._reject(error)
+            self.reject(str(error))
             return
         if lost := lost_between(self._last_received, message):
             self.health.count('lost', lost)
@@ -82,27 +79,22 @@ class EventFlowNode(SensorNode):
         if taken := self._backlog.take(POLL_S):
             arrival, message = taken
             self._flush_at = time.monotonic() + MEMORY_US / 1e6
-            if self._handle(partial(self._stream.feed, message), arrival):
+            if self.attempt(self._handle, partial(self._stream.feed, message), arrival):
                 self.health.count('processed')
         elif self._flush_at and time.monotonic() > self._flush_at:  # the last slices have no packet to wait for
             self._flush_at = None
-            self._handle(self._stream.flush, time.monotonic())
+            self.attempt(self._handle, self._stream.flush, time.monotonic())
 
-    def _handle(self, step: Callable[[int], list[StampedFlow]], arrival: float) -> bool:
+    def _handle(self, step: Callable[[int], list[StampedFlow]], arrival: float) -> None:
         start, self._stream.lens = time.monotonic(), self._lens
-        try:
-            finished = step(self._backlog.affordable_flows(arrival))
-            for stamped in finished:
-                self._publish(stamped)
-        except (InputError, MemoryError, torch.cuda.OutOfMemoryError) as error:
-            self._reject(error)
-            return False
+        finished = step(self._backlog.affordable_flows(arrival))
+        for stamped in finished:
+            self._publish(stamped)
         if finished:
             self._backlog.measured(sum(len(stamped.result) for stamped in finished), time.monotonic() - start)
             self.health.timed(time.monotonic() - arrival)
             self._note_load()
         self.health.note(events=self._stream.events, events_outside=self._stream.outside)
-        return True
 
     def _publish(self, stamped: StampedFlow) -> None:
         for output, publisher in self._outputs.items():
@@ -122,10 +114,6 @@ class EventFlowNode(SensorNode):
             self._stream.check_lens()
         except InputError as error:
             self.health.warn(str(error))
-
-    def _reject(self, error: Exception) -> None:
-        self.health.count('rejected')
-        self.health.fail(f'Rejected a packet: {str(error) or "out of memory"}')
 
     def _on_camera_info(self, info: CameraInfo) -> None:
         try:

@@ -17,8 +17,6 @@ from point_perception.pipelines.viewpoint import as_viewpoint
 class LidarNormalsNode(CloudNode):
     def __init__(self) -> None:
         super().__init__('lidar_normals')
-        self._weights = declare(self, 'weights', 'default', "A weight file, or 'default' for the shipped one.")
-        self._device = declare(self, 'device', 'auto', "'auto' (CUDA if it is there), 'cpu', 'cuda' or 'cuda:N'.")
         viewpoint = declare(
             self, 'viewpoint', 'auto', "Normals face 'X Y Z'. 'auto' is the origin, raised if it lies on the ground."
         )
@@ -31,7 +29,7 @@ class LidarNormalsNode(CloudNode):
         self._markers = self.advertise('markers', MARKER_ARRAY)
 
     def prepare(self) -> None:
-        self._estimator = estimator = NormalEstimator(self._weights, self._device)
+        self._estimator = estimator = NormalEstimator(self.weights, self.device)
         self.health.note(device=estimator.device)
         self.get_logger().info(f'Running on {estimator.device}. Licence of the weights: {estimator.licence}')
         self.get_logger().info('Warming up. The first start compiles the kernels, which can take a minute.')

@@ -24,6 +24,7 @@ from point_perception.nodes.dds import use_large_cloud_profile
 
 POLL_S = 0.1  # how soon a waiting thread notices that the node is stopping
 _LAST_FRAME_S = 2.0
+CRASHED = os.EX_SOFTWARE  # the exit status after which the launch files start a node again
 
 
 class WorkerNode(Node, ABC):
@@ -58,7 +59,7 @@ class _RosLogHandler(logging.Handler):
 
 
 def run(node_class: Callable[[], WorkerNode]) -> NoReturn:
-    """Run one node, then exit: with 0 after SIGINT, SIGTERM or the end of its work, and with 1 after a failure."""
+    """Run one node, then exit: 0 after a signal or the end of its work, 1 for a bad setting, CRASHED otherwise."""
     # A handler that only takes note is also harmless the second time, and under `ros2 launch` Ctrl-C arrives twice.
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -69,16 +70,19 @@ def run(node_class: Callable[[], WorkerNode]) -> NoReturn:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:  # such as a parameter file that is not YAML
         sys.exit(str(error))
-    status = 0
+    status, node = 0, None
     try:
         node = node_class()
         if obstacle and 'fastrtps' in get_rmw_implementation_identifier():
             node.get_logger().warning(obstacle)
         _spin_and_work(node, signals)
-    except Exception as error:
+    except PointPerceptionError as error:
         status = 1
-        cause = str(error) if isinstance(error, PointPerceptionError) else traceback.format_exc()
-        get_logger('point_perception').fatal(cause)
+        get_logger('point_perception').fatal(str(error))
+    except Exception:
+        # What fails before the node stands, such as a remapping that is no topic name, would only fail again.
+        status = 1 if node is None else CRASHED
+        get_logger('point_perception').fatal(traceback.format_exc())
     if status:
         gc.collect()  # a node whose constructor failed would leave its shared memory behind
     rclpy.try_shutdown()

@@ -1,12 +1,16 @@
 """What every node that listens to a sensor shares: its input, its outputs, and diagnostics for a silent one."""
 
+import re
 import time
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any
 
+import torch
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.publisher import Publisher
 
+from point_perception.errors import InputError
 from point_perception.nodes.health import Health
 from point_perception.nodes.messages import install_advice, message_class
 from point_perception.nodes.parameters import declare
@@ -15,12 +19,16 @@ from point_perception.nodes.subscription import RELIABILITIES, Input, MatchedSub
 
 _OUTPUT_DEPTH = 2  # one frame can still be resent while the next goes out, and nobody is fed a backlog
 _FIRST_MESSAGE_S = 3.0  # discovery alone can take a second or two
+# Only torch's GPU allocator has an error type for this. CUDA, cuBLAS, Triton and the CPU allocator have only words.
+_OUT_OF_MEMORY = re.compile("out of memory|ALLOC_FAILED|can't allocate memory")
 
 
 class SensorNode(WorkerNode):
     def __init__(self, name: str, source: Input) -> None:
         super().__init__(name)
         self._noun = source.noun
+        self.weights = declare(self, 'weights', 'default', "A weight file, or 'default' for the shipped one.")
+        self.device = declare(self, 'device', 'auto', "'auto' (CUDA if it is there), 'cpu', 'cuda' or 'cuda:N'.")
         reliability = declare(
             self,
             'input_reliability',
@@ -62,6 +70,30 @@ class SensorNode(WorkerNode):
         self._ready_at = time.monotonic()
         while not self.stopping.is_set():
             self.take_next()
+
+    def attempt(self, step: Callable[..., None], *arguments: Any) -> bool:
+        """Returns False if bad input or a lack of memory cost this message.
+
+        Any other error ends the process. Nothing else cures a broken CUDA context, and launch starts a new one.
+        """
+        try:
+            step(*arguments)
+            return True
+        except InputError as error:
+            self.reject(str(error))
+            return False
+        except (MemoryError, RuntimeError) as error:
+            if not isinstance(error, (MemoryError, torch.cuda.OutOfMemoryError)) and not _OUT_OF_MEMORY.search(
+                str(error)
+            ):
+                raise
+            self.reject(f'out of memory. {error}')
+        torch.cuda.empty_cache()  # only here has the traceback let go of the step's tensors
+        return False
+
+    def reject(self, cause: str) -> None:
+        self.health.count('rejected')
+        self.health.fail(f'Rejected a {self._noun}: {cause}')
 
     def _on_message(self, message: Any) -> None:
         self._last_message_at = time.monotonic()

@@ -1,0 +1,79 @@
+"""A Scene as Autoware's XYZCPE cloud, and the mapping of our classes to its own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from point_perception.errors import InputError
+from point_perception.formats.cloud import Cloud
+from point_perception.formats.messages import Header, MessageFactory
+from point_perception.formats.pointcloud2 import pack_cloud
+from point_perception.formats.scene_clouds import copy_xyz
+from point_perception.pipelines.scene import OBJECT_LABELS, Scene
+
+XYZCPE = np.dtype(
+    [('x', '<f4'), ('y', '<f4'), ('z', '<f4'), ('class_id', 'u1'), ('probability', '<f4'), ('entropy', '<f4')],
+    align=True,
+)
+INVALID = 255
+# Not the numbering of Autoware's object labels.
+_NAMES = 'CAR TRUCK BUS MOTORCYCLE BICYCLE PEDESTRIAN ANIMAL HAZARD FLAT_SURFACE STRUCTURE VEGETATION NOISE'
+CLASS_IDS = {**{name: number for number, name in enumerate(_NAMES.split())}, 'INVALID': INVALID}
+DEFAULT_CLASS_MAPPING = (
+    'road=FLAT_SURFACE sidewalk=FLAT_SURFACE terrain=FLAT_SURFACE vegetation=VEGETATION structure=STRUCTURE '
+    'pole=STRUCTURE vehicle=CAR vehicle/truck=TRUCK vehicle/bus=BUS two_wheeler=BICYCLE '
+    'two_wheeler/motorcycle=MOTORCYCLE person=PEDESTRIAN'
+)
+
+
+def parse_class_mapping(text: str) -> dict[str, int]:
+    """Entries are CLASS=ID, or CLASS/OBJECT=ID for the points of that class in an object with that label."""
+    ids = {**CLASS_IDS, **{str(number): number for number in range(256)}}
+    mapping = {}
+    for entry in text.replace(',', ' ').split():
+        key, _, value = entry.partition('=')
+        if value not in ids:
+            raise InputError(
+                f'In class_mapping, {entry!r} must be CLASS=ID. An ID is 0 to 255, or one of {", ".join(CLASS_IDS)}.'
+            )
+        mapping[key] = ids[value]
+    return mapping
+
+
+def check_class_mapping(mapping: Mapping[str, int], class_names: tuple[str, ...]) -> None:
+    """Raises InputError unless the mapping has an entry for each of these classes, and none for others."""
+    keys = {*class_names, *(f'{name}/{label}' for name in class_names for label in OBJECT_LABELS)}
+    faults = [f"'{name}' has no entry" for name in class_names if name not in mapping]
+    faults += [f"'{key}' is unknown" for key in mapping if key not in keys]
+    if faults:
+        raise InputError(f'class_mapping does not fit the classes {" ".join(class_names)}: {", ".join(faults)}.')
+
+
+def segmentation_cloud(
+    new: MessageFactory, header: Header, cloud: Cloud, scene: Scene, *, mapping: Mapping[str, int]
+) -> Any:
+    """Every input point in order. Those with no class, or with one that the mapping lacks, are INVALID."""
+    records = np.zeros(len(cloud.points), XYZCPE)
+    copy_xyz(cloud.points, records)
+    records['class_id'] = ids = _class_ids(scene, mapping)
+    records['probability'] = np.where(ids == INVALID, 0, scene.probability)
+    records['entropy'] = np.where(ids == INVALID, np.nan, _most_entropy(scene.probability, len(scene.class_names)))
+    return pack_cloud(new, header, records, is_dense=False)
+
+
+def _class_ids(scene: Scene, mapping: Mapping[str, int]) -> NDArray[np.uint8]:
+    table = np.full((len(scene.objects) + 1, 256), INVALID, np.uint8)  # instance -1 reads the last row
+    for row, label in zip(table, [*(thing.label for thing in scene.objects), ''], strict=True):
+        ids = [mapping.get(f'{name}/{label}', mapping.get(name, INVALID)) for name in scene.class_names]
+        row[: len(ids)] = ids
+    return table[scene.instances, scene.labels]
+
+
+def _most_entropy(best: NDArray[np.float32], classes: int) -> NDArray[np.float32]:
+    """From 0 to 1, with the other classes sharing the rest evenly: an upper bound, given only the best one."""
+    best = best.clip(1e-7, 1 - 1e-7)
+    rest = 1 - best
+    entropy = -best * np.log(best) - rest * np.log(rest / max(classes - 1, 1))
+    return (entropy / np.log(max(classes, 2), dtype=np.float32)).clip(0, 1)

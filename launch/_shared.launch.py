@@ -127,6 +127,7 @@ def respawn_if_crashed(name: str, is_vital: bool, event: ProcessExited, context:
     # The same command, and not a new Node: the groups that gave it its namespace and parameters are over by now.
     again = ExecuteProcess(
         cmd=event.cmd,
+        prefix='',  # the command has it already
         cwd=event.cwd,
         env=event.env,
         name=name,

@@ -27,6 +27,7 @@ def prefix(tmp_path_factory):
 def test_the_install_has_what_ros_looks_for(prefix):
     assert (prefix / 'share/ament_index/resource_index/packages/point_perception').is_file()
     assert (prefix / 'share/point_perception/launch/lidar_classify.launch.py').is_file()
+    assert (prefix / 'share/point_perception/schema/lidar_classify.schema.json').is_file()
     for name in ('lidar_classify_node', 'player_node', 'rviz_node'):
         executable = prefix / 'lib/point_perception' / name
         assert os.access(executable, os.X_OK)

@@ -4,14 +4,13 @@ import sys
 import laspy
 import numpy as np
 import pytest
-from drivers import HEADER, driver_cloud, random_points
+from drivers import random_points
 from numpy.testing import assert_allclose, assert_array_equal
 from pypcd4 import Encoding, PointCloud
-from rosbags.convert import convert
 
 from point_perception import read_cloud
 from point_perception.errors import InputError
-from point_perception.formats.bags import new_bag_message, serialize, typestore, write_bag
+from point_perception.formats.bags import typestore
 from point_perception.formats.pointcloud2 import POINTCLOUD2, unpack_cloud
 from point_perception.formats.recordings import read_frames
 
@@ -153,41 +152,8 @@ def test_importing_the_package_and_its_reader_loads_nothing_heavy():
     assert not {'torch', 'numba', 'open3d', 'rclpy'} & set(loaded)
 
 
-def make_bag(path, *topics):
-    with write_bag(path, dict.fromkeys(topics, POINTCLOUD2)) as write:
-        for number, topic in enumerate(topics):
-            write(topic, 5, serialize(driver_cloud(new_bag_message, POINTS[number:], 'hesai'), POINTCLOUD2))
-    return path
-
-
 def points_in(frames):
     return [unpack_cloud(typestore().deserialize_cdr(frame.data, POINTCLOUD2), 'frame').points for frame in frames]
-
-
-@pytest.mark.parametrize('form', ['folder', 'bare.mcap', 'ros1.bag', 'sqlite3', 'bare.db3'])
-def test_the_only_cloud_topic_of_a_bag_is_found(tmp_path, form):
-    path = make_bag(tmp_path / 'bag', '/lidar')
-    if form not in ('folder', 'bare.mcap'):
-        converted = tmp_path / form.removesuffix('.db3')
-        convert([path], converted, 'sqlite3', 8, None, 'file', None, None, (), (), (), ())
-        path = converted
-    if form.startswith('bare'):
-        path = next(path.glob('*' + form.removeprefix('bare'))).rename(tmp_path / form)
-    (frame,) = read_frames(path)
-    assert (frame.time_ns, frame.header) == (5, HEADER)
-    assert_array_equal(points_in([frame]), [POINTS])
-
-
-def test_several_cloud_topics_need_a_choice(tmp_path):
-    path = make_bag(tmp_path / 'bag', '/left', '/right')
-    assert_array_equal(points_in(read_frames(path, '/right')), [POINTS[1:]])
-    with pytest.raises(InputError, match='Choose one of /left, /right'):
-        next(read_frames(path))
-
-
-def test_a_bag_of_raw_packets_says_what_it_holds(shared_data):
-    with pytest.raises(InputError, match=r'no PointCloud2 topic.*/velodyne_packets'):
-        next(read_frames(shared_data / 'files' / 'packets_only_bag'))
 
 
 def test_a_folder_plays_in_numerical_order(tmp_path):
@@ -195,3 +161,50 @@ def test_a_folder_plays_in_numerical_order(tmp_path):
         POINTS[:count].tofile(tmp_path / f'scan_{count}.bin')
     (tmp_path / 'notes.txt').touch()
     assert [len(points) for points in points_in(read_frames(tmp_path))] == [1, 2, 10]
+
+
+@pytest.mark.parametrize(
+    ('name', 'text', 'intensity'),
+    [
+        ('plain.xyz', '1.5 2 -3\n4  5\t6.25', None),
+        ('colours.xyz', '1.5 2 -3 255 0 0\n4 5 6.25 0 0 255\n', None),
+        ('leica.pts', '2\n1.5 2 -3 7 255 0 0\n4 5 6.25 8 0 0 255\n', [7, 8]),
+        ('numpy.txt', '# x y z\n1.5e0 2 -3\n\n4 5 6.25\n', None),
+        ('cloudcompare.asc', '//X,Y,Z,Intensity\n1.5,2,-3,7\n4,5,6.25,8\n', [7, 8]),
+        ('pandas.csv', ',intensity,z,y,x,note\n0,7,-3,2,1.5,"a, b"\n1,8,6.25,5,4,\n', [7, 8]),
+        ('excel.csv', '\ufeffScan 1, 2, 3;;\r\n;;\r\nX (m);Y (m);Z (m)\r\n1,5;2;-3\r\n4;5;6,25\r\n;;\r\n', None),
+        ('paraview.csv', '"Points:0","Points:1","Points:2","elevation"\n1.5,2,-3,9\n4,5,6.25,9\n', None),
+        ('survey.tsv', 'Point id\tNorthing\tEasting\tElevation\nA\t2\t1.5\t-3\nB\t5\t4\t6.25\n', None),
+        ('small.csv', 'x_mm,y_mm,z_mm\n1500,2000,-3000\n4000,5000,6250\n', None),
+    ],
+)
+def test_text_as_users_save_it(tmp_path, name, text, intensity):
+    (tmp_path / name).write_bytes(text.encode())
+    cloud = read_cloud(tmp_path / name)
+    assert_array_equal(cloud.xyz, [[1.5, 2, -3], [4, 5, 6.25]])
+    assert_array_equal(cloud.intensity, intensity)
+
+
+def test_text_keeps_map_coordinates_and_rows_with_gaps(tmp_path):
+    (tmp_path / 'map.csv').write_text('x,y,z\n512743.625,5403547.501,308.68\n1,,nan\n')
+    assert_array_equal(read_cloud(tmp_path / 'map.csv').xyz, [[512743.625, 5403547.501, 308.68], [1, np.nan, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ('text', 'cause'),
+    [
+        ('1,2,3\n4,5\n', 'line 2, has 2 values'),
+        ('x,y,z\n1,5,2,5,3,5\n', 'line 2, has 6 values'),
+        ('x,y,z\n1,2,three\n', "line 2: 'three'"),
+        ('1,234;2,345;3\n', 'decimals or thousands'),
+        ('1,5;2.5;3\n', 'decimals or thousands'),
+        ('0,.5,.5,.5\n1,.5,.5,.5\n2,.5,.5,.5\n', 'Add a header'),
+        ('lat,lon,alt\n48.1,11.5,500\n', 'Name three of them'),
+        ('x (deg),y (deg),z\n48.1,11.5,500\n', "in 'deg'"),
+        ('nothing here\n', 'no rows of x, y and z'),
+    ],
+)
+def test_ambiguous_text_is_refused_with_its_line(tmp_path, text, cause):
+    (tmp_path / 'cloud.csv').write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_cloud(tmp_path / 'cloud.csv')

@@ -13,7 +13,6 @@ from point_perception import read_cloud
 from point_perception.cli.normals import normals as normals_command
 from point_perception.cli.train import train
 from point_perception.errors import InputError, WeightsError
-from point_perception.formats.cloud_writers import organized_height
 from point_perception.models.normals import NormalConfig, NormalNetwork
 from point_perception.models.weights import SHIPPED, load_weights
 from point_perception.pipelines.normals import NormalEstimator
@@ -233,7 +232,7 @@ def test_an_organized_pcd_stays_organized(shared_data, tmp_path):
     source = shared_data / 'files/matlab_salsanext_Input1.pcd'
     run(source, '-o', tmp_path / 'out.pcd')
     points = read_cloud(source).points
-    assert organized_height(tmp_path / 'out.pcd', len(points)) == 64
+    assert read_cloud(tmp_path / 'out.pcd').height == 64
     assert_array_equal(read_cloud(tmp_path / 'out.pcd').points, points.astype(np.float32))
 
 
@@ -245,7 +244,7 @@ def test_the_command_leaves_existing_files_alone(tmp_path):
         run(source, '-o', output)
     with pytest.raises(WeightsError):
         run(source, '-o', output, '--force', '--weights', 'gone')
-    assert 'must end in .pcd or .ply' in run(source, '-o', tmp_path / 'out.las').output
+    assert 'or end in .mcap, .pcd' in run(source, '-o', tmp_path / 'out.label').output
     assert output.read_text() == 'mine'
     assert run(source, '-o', output, '--force').exit_code == 0
     assert len(read_cloud(output).xyz) == 50

@@ -1,25 +1,84 @@
 """`point-perception evaluate`."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 
+Limits = list[tuple[str, float]]
+_EXISTING = click.Path(exists=True, path_type=Path)
+
+
+def _limits(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Limits:
+    try:
+        return [(name, float(value)) for name, value in (text.split('=') for text in texts)]
+    except ValueError as error:
+        raise click.BadParameter('It must be SCORE=NUMBER, such as iou.person=40.') from error
+
 
 @click.command()
+@click.argument('run', metavar='[RUN]', required=False, type=_EXISTING)
 @click.option(
     '--data',
-    required=True,
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help='Labelled scans in the SemanticKITTI layout; its val/ folder, if it has one.',
 )
+@click.option('--against', type=_EXISTING, help='An earlier run, or a folder of .label files.')
+@click.option('--threshold', type=click.FloatRange(0, 100), help='Fail if the mIoU, in percent, is under this.')
+@click.option('--min', 'least', multiple=True, metavar='SCORE=N', callback=_limits, help='Fail if a score is under N.')
+@click.option('--max', 'most', multiple=True, metavar='SCORE=N', callback=_limits, help='Fail if a score is over N.')
+@click.option('--allow-missing', is_flag=True, help='Do not fail if RUN lacks clouds, as a live recording may.')
 @click.option('--weights', default='default', help="The segmenter's weight file.")
 @click.option('--object-weights', default='default', help="The object classifier's weight file.")
 @click.option('--device', default='auto', help='auto, cpu, cuda or cuda:N.')
 @click.option('--by-sequence', is_flag=True, help='Also score each sequence alone.')
-def evaluate(data: Path, weights: str, object_weights: str, device: str, by_sequence: bool) -> None:
-    """Score labels, ground removal and objects against labelled scans, and print the scores as YAML."""
+def evaluate(
+    run: Path | None,
+    data: Path | None,
+    against: Path | None,
+    threshold: float | None,
+    least: Limits,
+    most: Limits,
+    allow_missing: bool,
+    weights: str,
+    object_weights: str,
+    device: str,
+    by_sequence: bool,
+) -> None:
+    """Score labels, ground removal and objects, print the scores as YAML, and fail if one misses its limit.
+
+    RUN is an output of `classify` or a recording of the node. Without it, the scans of --data are classified now.
+    """
+    if (data is None) == (against is None) or (against and not run):
+        raise click.UsageError('Pass --data DIR, or RUN with one of --data DIR and --against EARLIER.')
+    if run and {weights, object_weights} != {'default'}:
+        raise click.UsageError('RUN is classified already, so weights have no effect.')
+
     import yaml
+
+    from point_perception.cli.run_scores import score_run
+    from point_perception.cli.runs import read_run, truth_run
+    from point_perception.training.scans import find_scans
+
+    if run and against:
+        report = score_run(read_run(run), read_run(against), True, by_sequence)
+    elif run and data:
+        report = score_run(read_run(run), truth_run(data, find_scans(data, 'val')), False, by_sequence)
+    elif data:
+        report = _score_weights(data, weights, object_weights, device, by_sequence)
+    click.echo(yaml.safe_dump(report, sort_keys=False, default_flow_style=None, width=120), nl=False)
+
+    least += [] if threshold is None else [('miou', threshold)]
+    faults = [*_misses(report, least, 1, 'under'), *_misses(report, most, -1, 'over')]
+    if report.get('missing') and not allow_missing:
+        faults.append(f'{run} lacks {report["missing"]:,} of the clouds. If it may, pass --allow-missing.')
+    if faults:
+        raise click.ClickException(' '.join(faults))
+
+
+def _score_weights(data: Path, weights: str, object_weights: str, device: str, by_sequence: bool) -> dict[str, Any]:
     from tqdm import tqdm
 
     from point_perception.pipelines.lidar import LidarClassifier
@@ -37,4 +96,16 @@ def evaluate(data: Path, weights: str, object_weights: str, device: str, by_sequ
     report = pooled.summary()
     if by_sequence:
         report['sequences'] = {name: scores.summary() for name, scores in sequences.items()}
-    click.echo(yaml.safe_dump(report, sort_keys=False, default_flow_style=None, width=120), nl=False)
+    return report
+
+
+def _misses(report: dict[str, Any], limits: Limits, sign: int, side: str) -> Iterator[str]:
+    """A score that could not be taken misses its limit: a check that checks nothing must not pass."""
+    for name, limit in limits:
+        value: Any = report
+        for key in name.split('.'):
+            value = value.get(key) if isinstance(value, dict) else None
+        if not isinstance(value, int | float):
+            yield f'There is no score {name} above.'
+        elif not sign * value >= sign * limit:
+            yield f'{name} is {value:g}, {side} {limit:g}.'

@@ -1,12 +1,39 @@
 """Takes a whole recording through the flow, with a progress bar and a count of its faults."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from tqdm import tqdm
 
+from point_perception.cli.offline import Target
 from point_perception.errors import InputError
+from point_perception.formats.calibration import read_calibration
 from point_perception.formats.event_messages import EventMessage, lost_between
+from point_perception.formats.event_recordings import read_bag_lens, read_event_messages
+from point_perception.formats.flow_files import write_flow_array, write_flow_bag
+from point_perception.formats.flow_messages import FLOW_OUTPUTS
 from point_perception.formats.flow_stream import FlowStream, StampedFlow
+
+
+@dataclass(frozen=True)
+class FlowJob:
+    topic: str | None
+    calibration: Path | None
+    size: tuple[int, int] | None
+    pictures: bool
+    weights: str
+    device: str = field(repr=False)
+
+    def __call__(self, source: Path, target: Target) -> str:
+        lens = read_calibration(self.calibration) if self.calibration else read_bag_lens(source, self.topic)
+        messages = read_event_messages(source, self.topic, self.size)
+        recording = Recording(source.name, messages, FlowStream(self.weights, self.device, lens))
+        if target.suffix:
+            write_flow_array(target.path, recording)
+        else:
+            write_flow_bag(target.path, recording, FLOW_OUTPUTS if self.pictures else FLOW_OUTPUTS[:1], source)
+        return recording.summary()
 
 
 class Recording:

@@ -4,37 +4,48 @@ from collections.abc import Callable
 from io import BufferedReader, BytesIO
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from point_perception.errors import InputError
 from point_perception.formats.cloud import Cloud
+from point_perception.formats.cloud_text import read_text_cloud
+
+T = TypeVar('T')
 
 
 def read_cloud(path: str | PathLike[str]) -> Cloud:
-    """Read a PCD, PLY, LAS, LAZ, `.npy`, KITTI or nuScenes `.bin` file, or one serialized PointCloud2 (`.cdr`).
+    """Read a PCD, PLY, LAS, LAZ, `.npy`, xyz or CSV text, KITTI or nuScenes `.bin`, or serialized PointCloud2 file.
 
     :raises InputError: if the file is missing, damaged or of another kind.
     """
-    path = Path(path)
+    return _read(Path(path), READERS)
+
+
+def read_records(path: Path) -> NDArray[np.void]:
+    """Every field of a PCD, PLY, LAS or LAZ file."""
+    return _read(path, RECORD_READERS)
+
+
+def _read(path: Path, readers: dict[str, Callable[[Path], T]]) -> T:
     if not path.is_file():
         raise InputError(f'{path} is a folder, not a cloud file.' if path.is_dir() else f'{path} does not exist.')
-    reader = READERS.get(path.suffix.lower())
+    reader = readers.get(path.suffix.lower())
     if reader is None:
-        raise InputError(f'{path} is not a kind of cloud file that can be read ({", ".join(READERS)}).')
+        raise InputError(f'{path} is not a kind of cloud file that can be read ({", ".join(readers)}).')
     if path.stat().st_size == 0:
         raise InputError(f'{path} is empty.')
     try:
         return reader(path)
-    except (InputError, ImportError):
+    except (InputError, ImportError, PermissionError):
         raise
     except Exception as error:  # each library has its own errors for a damaged file
         raise InputError(f'{path} cannot be read as {path.suffix}. Is it damaged or cut short? ({error})') from error
 
 
-def _read_pcd(path: Path) -> Cloud:
+def _read_pcd(path: Path) -> NDArray[np.void]:
     # Not Open3D, here or for PLY: it fills the missing rows of a truncated file with whatever was in memory.
     from pypcd4 import PointCloud
 
@@ -42,33 +53,41 @@ def _read_pcd(path: Path) -> Cloud:
     if b'DATA ascii' in data[:4096]:  # pypcd4 takes exactly one space between values, and many writers end with one
         data = b'\n'.join(b' '.join(line.split()) for line in data.splitlines())
     pcd = PointCloud.from_fileobj(BufferedReader(BytesIO(data)))
-    return _complete(Cloud.from_records(np.atleast_1d(pcd.pc_data), str(path)), pcd.points, path)
+    records, height = _complete(np.atleast_1d(pcd.pc_data), pcd.points, path), pcd.metadata.height
+    return records.reshape(height, -1) if height > 1 and height * pcd.metadata.width == len(records) else records
 
 
-def _read_ply(path: Path) -> Cloud:
+def _read_ply(path: Path) -> NDArray[np.void]:
     from trimesh.exchange.ply import load_ply
 
     with path.open('rb') as file:
         vertices = load_ply(file, skip_materials=True)['metadata']['_ply_raw']['vertex']
     records = vertices['data']
     if isinstance(records, dict):  # an ASCII file
-        columns = [column.ravel() for column in records.values()]
-        records = np.rec.fromarrays(columns, [(name, column.dtype) for name, column in records.items()])
-    return _complete(Cloud.from_records(records, str(path)), vertices['length'], path)
+        records = as_records({name: column.ravel() for name, column in records.items()})
+    return _complete(records, vertices['length'], path)
 
 
-def _read_las(path: Path) -> Cloud:
+def _read_las(path: Path) -> NDArray[np.void]:
     import laspy
 
     with laspy.open(path) as file:
         promised, las = file.header.point_count, file.read()
-    return _complete(Cloud(np.column_stack([las.xyz, las.intensity])), promised, path)
+    xyz = las.xyz
+    xyz[np.logical_and(las.withheld, las.synthetic)] = np.nan  # how we write a no-return, since LAS has no NaN
+    others = {name: np.asarray(las[name]) for name in ('intensity', *las.point_format.extra_dimension_names)}
+    columns = {name: values for name, values in others.items() if values.ndim == 1}
+    return _complete(as_records({**columns, **dict(zip('xyz', xyz.T, strict=True))}), promised, path)
 
 
-def _complete(cloud: Cloud, promised: int, path: Path) -> Cloud:
-    if len(cloud.points) != promised:
-        raise InputError(f'{path} holds {len(cloud.points)} points, but its header says {promised}. Is it cut short?')
-    return cloud
+def as_records(columns: dict[str, NDArray[Any]]) -> NDArray[np.void]:
+    return np.rec.fromarrays(list(columns.values()), [(name, column.dtype) for name, column in columns.items()])
+
+
+def _complete(records: NDArray[np.void], promised: int, path: Path) -> NDArray[np.void]:
+    if len(records) != promised:
+        raise InputError(f'{path} holds {len(records)} points, but its header says {promised}. Is it cut short?')
+    return records
 
 
 def _read_npy(path: Path) -> Cloud:
@@ -111,12 +130,16 @@ def _read_cdr(path: Path) -> Cloud:
     return unpack_cloud(typestore().deserialize_cdr(path.read_bytes(), POINTCLOUD2), str(path))
 
 
-READERS: dict[str, Callable[[Path], Cloud]] = {
+RECORD_READERS: dict[str, Callable[[Path], NDArray[np.void]]] = {
     '.pcd': _read_pcd,
     '.ply': _read_ply,
     '.las': _read_las,
     '.laz': _read_las,
+}
+READERS: dict[str, Callable[[Path], Cloud]] = {
+    **dict.fromkeys(RECORD_READERS, lambda path: Cloud.from_records(read_records(path), str(path))),
     '.npy': _read_npy,
     '.bin': _read_bin,
     '.cdr': _read_cdr,
+    **dict.fromkeys(('.xyz', '.pts', '.asc', '.csv', '.tsv', '.txt'), read_text_cloud),
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from point_perception.errors import InputError
-from point_perception.formats.bags import choose_topic, is_bag, read_bag, topic_types
+from point_perception.formats.bags import choose_topic, find_topic, read_bag, refuse_topic_of_files, topic_types
 from point_perception.formats.calibration import CAMERA_INFO, lens_of
 from point_perception.formats.event_codecs import new_decoder
 from point_perception.formats.event_messages import (
@@ -20,6 +20,7 @@ from point_perception.formats.event_messages import (
     parse_event_message,
     serialize_packet,
 )
+from point_perception.formats.layouts import is_bag
 from point_perception.formats.messages import Header
 from point_perception.formats.pointcloud2 import POINTCLOUD2
 from point_perception.formats.recordings import Frame
@@ -40,21 +41,20 @@ def read_event_messages(
     if not path.exists():
         raise InputError(f'{path} does not exist.')
     if is_bag(path):
-        messages = read_bag(path, _event_topic(path, topic_types(path), topic))
+        messages = read_bag(path, event_topic(path, topic_types(path), topic))
         return ((m.time_ns, parse_event_message(m.data, m.type_name, m.is_ros1)) for m in messages)
-    readers = {'.raw': _read_raw, '.npz': _read_npz}
-    if path.suffix.lower() not in readers:
+    refuse_topic_of_files(path, topic)
+    if path.suffix.lower() not in EVENT_READERS:
         raise InputError(f'{path} is not a bag, a Prophesee .raw file or an .npz file.')
-    return readers[path.suffix.lower()](path, size)
+    return EVENT_READERS[path.suffix.lower()](path, size)
 
 
 def holds_events(path: Path, topic: str | None) -> bool:
     """Whether events are what is asked for. In a bag that also has clouds, they have to be named."""
     if not is_bag(path):
-        return path.suffix.lower() in ('.raw', '.npz')
+        return path.suffix.lower() in EVENT_READERS
     types = topic_types(path)
-    named = [kind for name, kind in types.items() if topic and name.lstrip('/') == topic.lstrip('/')]
-    kinds = set(named or types.values())
+    kinds = {types[name]} if (name := find_topic(types, topic)) else set(types.values())
     return POINTCLOUD2 not in kinds and not kinds.isdisjoint(EVENT_TYPES)
 
 
@@ -75,7 +75,7 @@ def read_bag_lens(path: Path, topic: str | None) -> Lens | None:
     if not is_bag(path):
         return None
     types = topic_types(path)
-    beside = re.sub(r'[^/]+$', 'camera_info', _event_topic(path, types, topic))
+    beside = re.sub(r'[^/]+$', 'camera_info', event_topic(path, types, topic))
     infos = read_bag(path, beside) if types.get(beside) == CAMERA_INFO else ()
     return next((lens_of(info.deserialized()) for info in infos), None)
 
@@ -91,7 +91,7 @@ def packets_of(chunks: Iterable[Events], sensor: Sensor) -> Iterator[tuple[int, 
             yield stamp_ns, packet_of(Header(stamp_ns, ''), sensor, part, seq := seq + 1)
 
 
-def _event_topic(path: Path, types: dict[str, str], wanted: str | None) -> str:
+def event_topic(path: Path, types: dict[str, str], wanted: str | None) -> str:
     return choose_topic(path, types, wanted, EVENT_TYPES, 'event', 'Nor does it have an EventArray topic.')
 
 
@@ -140,3 +140,6 @@ def _sensor(path: Path, size: tuple[int, int] | None) -> Sensor:
     if size is None:
         raise InputError(f"{path} does not give the sensor's size. Pass --size WIDTH HEIGHT.")
     return checked_sensor(*size)
+
+
+EVENT_READERS = {'.raw': _read_raw, '.npz': _read_npz}

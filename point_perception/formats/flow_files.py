@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from point_perception.formats.bags import new_bag_message, serialize, write_bag
+from point_perception.formats.bags import new_bag_message, read_transforms, serialize, transform_topics, write_bag
 from point_perception.formats.flow_messages import FlowOutput, flow_columns
 from point_perception.formats.flow_stream import StampedFlow
 
@@ -16,9 +16,13 @@ BAG_NAMESPACE = '/event_flow/output/'
 TimedFlows = Iterable[tuple[int, StampedFlow]]
 
 
-def write_flow_bag(path: Path, flows: TimedFlows, outputs: Sequence[FlowOutput]) -> None:
+def write_flow_bag(path: Path, flows: TimedFlows, outputs: Sequence[FlowOutput], source: Path | None = None) -> None:
+    """With the transforms of `source`, if that is a bag."""
+    transforms = transform_topics(source) if source else {}
     topics = {output: BAG_NAMESPACE + output.topic for output in outputs}
-    with write_bag(path, {topic: output.type_name for output, topic in topics.items()}) as write:
+    with write_bag(path, {topic: output.type_name for output, topic in topics.items()} | transforms) as write:
+        for message in read_transforms(source) if source else ():
+            write(message.topic, message.time_ns, message.for_ros2())
         for time_ns, stamped in flows:
             for output, topic in topics.items():
                 write(topic, time_ns, serialize(output.build(new_bag_message, stamped), output.type_name))

@@ -1,0 +1,69 @@
+"""The scores of a stored run."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from point_perception.cli.runs import Labelled, Run, pair_up, paired_clouds
+from point_perception.training.evaluation import Evaluation
+from point_perception.training.scans import ScanFile
+
+
+@dataclass(frozen=True)
+class _Truth(ScanFile):
+    points: NDArray[Any]
+    labels: NDArray[np.uint32]
+
+    def read(self) -> tuple[NDArray[np.float32], NDArray[np.uint32]]:
+        return self.points, self.labels
+
+    def boxes(self) -> NDArray[np.float64]:
+        return np.empty((0, 8))
+
+
+def score_run(run: Run, truth: Run, is_earlier_run: bool, by_sequence: bool) -> dict[str, Any]:
+    pairs = pair_up(run, truth)
+    pooled, sequences = _Scores(is_earlier_run), dict[str, _Scores]()
+    clouds = tqdm(paired_clouds(run, truth, pairs), total=len(pairs), unit='scan', leave=False, disable=None)
+    for (_, index), (ours, theirs) in zip(pairs, clouds, strict=True):
+        pooled.add(truth, ours, theirs)
+        if by_sequence:
+            sequences.setdefault(truth.keys[index].sequence, _Scores(is_earlier_run)).add(truth, ours, theirs)
+    report = {**pooled.summary(), 'missing': len(truth.keys) - len(pairs)}
+    if by_sequence:
+        report['sequences'] = {name: scores.summary() for name, scores in sequences.items()}
+    return report
+
+
+class _Scores:
+    def __init__(self, is_earlier_run: bool) -> None:
+        self._is_earlier_run, self._evaluation, self._has_objects = is_earlier_run, Evaluation(), False
+        self._same, self._points = Counter[str](), Counter[str]()
+
+    def add(self, truth: Run, ours: Labelled, theirs: Labelled) -> None:
+        # Without coordinates, objects count at any distance.
+        xyz = next((side.xyz for side in (theirs, ours) if side.xyz is not None), np.zeros((len(ours.labels), 3)))
+        scene = ours.scene()
+        self._evaluation.add(_Truth(truth.path, xyz, theirs.labels), scene)
+        self._has_objects |= ours.has_objects and theirs.has_objects
+        if self._is_earlier_run:
+            self._agree('agreement', scene.labels, theirs.scene().labels)
+            if ours.obstacle is not None and theirs.obstacle is not None:
+                self._agree('obstacle_agreement', ours.obstacle, theirs.obstacle)
+
+    def _agree(self, name: str, ours: NDArray[Any], theirs: NDArray[Any]) -> None:
+        self._same[name] += int(np.count_nonzero(ours == theirs))
+        self._points[name] += len(ours)
+
+    def summary(self) -> dict[str, Any]:
+        """Only what the stored results can tell."""
+        left_out = ['vehicle_centre_error_m', 'vehicle_heading_error_deg']
+        left_out += [] if self._has_objects else ['objects', 'confusion']
+        left_out += ['ground_error', 'road_users_removed'] if self._is_earlier_run else []
+        # Rounded down, so that 100 means every point.
+        agreements = {name: 10**4 * self._same[name] // points / 100 for name, points in (+self._points).items()}
+        return {name: value for name, value in self._evaluation.summary().items() if name not in left_out} | agreements

@@ -48,6 +48,7 @@ def test_the_segmentation_is_exactly_xyzcpe():
         np.ones(6, bool),
         np.int32([-1, -1, 0, 0, -1, -1]),
         (scene_object('bus', (0, 0, 0)),),
+        np.float32([0, 1, 0.8962, 0.6784, 0.3, np.nan]),
     )
     message = SEGMENTATION.build(new_bag_message, HEADER, Cloud(points), scene)
     layout = [(field.name, field.offset, field.datatype) for field in message.fields]

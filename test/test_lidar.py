@@ -1,5 +1,9 @@
 """LidarClassifier with the shipped weights."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -122,6 +126,33 @@ def test_objects_come_back_in_map_coordinates(classifier, street):
 def test_a_map_wider_than_the_range_is_refused(classifier, offset):
     with pytest.raises(InputError, match='tiles'):
         classifier(np.random.default_rng(0).uniform([-500, -500, 0], [500, 500, 1], (50_000, 3)) + offset)
+
+
+@pytest.mark.parametrize('distance_m', [5, 900])
+def test_a_few_points_are_never_ground(classifier, distance_m):
+    assert classifier(np.random.default_rng(0).uniform([0, 0, 0], [2, 2, 0.01], (20, 3)) + distance_m).obstacle.all()
+
+
+def test_entropy_lies_within_what_the_best_probability_allows(classifier, street):
+    scene = classifier(street)
+    best, nats = scene.probability.clip(max=1 - 1e-6), scene.entropy * np.log(9)
+    assert (nats >= -np.log(best) - 1e-4).all()
+    assert (nats <= -best * np.log(best) - (1 - best) * np.log((1 - best) / 8) + 1e-4).all()
+
+
+def test_no_kernel_is_left_to_compile_after_warming_up(street, tmp_path):
+    np.save(tmp_path / 'street.npy', street)
+    code = """if True:
+        import gc, sys, numba, numpy
+        from point_perception import LidarClassifier
+        def compiled():
+            return sum(len(f.signatures) for f in gc.get_objects() if type(f) is numba.core.registry.CPUDispatcher)
+        classifier = LidarClassifier()
+        classifier.warm_up()
+        before = compiled()
+        assert classifier(numpy.load(sys.argv[1])).objects and compiled() == before
+    """
+    subprocess.run([sys.executable, '-c', code, tmp_path / 'street.npy'], cwd=Path(__file__).parents[1], check=True)
 
 
 def test_a_million_identical_points_are_one_voxel(classifier):

@@ -59,7 +59,7 @@ def segmentation_cloud(
     copy_xyz(cloud.points, records)
     records['class_id'] = ids = _class_ids(scene, mapping)
     records['probability'] = np.where(ids == INVALID, 0, scene.probability)
-    records['entropy'] = np.where(ids == INVALID, np.nan, _most_entropy(scene.probability, len(scene.class_names)))
+    records['entropy'] = np.where(ids == INVALID, np.nan, np.asarray(scene.entropy, np.float32))
     return pack_cloud(new, header, records, is_dense=False)
 
 
@@ -69,11 +69,3 @@ def _class_ids(scene: Scene, mapping: Mapping[str, int]) -> NDArray[np.uint8]:
         ids = [mapping.get(f'{name}/{label}', mapping.get(name, INVALID)) for name in scene.class_names]
         row[: len(ids)] = ids
     return table[scene.instances, scene.labels]
-
-
-def _most_entropy(best: NDArray[np.float32], classes: int) -> NDArray[np.float32]:
-    """From 0 to 1, with the other classes sharing the rest evenly: an upper bound, given only the best one."""
-    best = best.clip(1e-7, 1 - 1e-7)
-    rest = 1 - best
-    entropy = -best * np.log(best) - rest * np.log(rest / max(classes - 1, 1))
-    return (entropy / np.log(max(classes, 2), dtype=np.float32)).clip(0, 1)

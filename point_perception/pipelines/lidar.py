@@ -63,12 +63,11 @@ class LidarClassifier:
     def __call__(self, points: ArrayLike) -> Scene:
         returns = usable_returns(as_points(points, self.device), self.settings.max_range_m)
         if not len(returns.rows):
-            return self._scene(returns, returns.rows, returns.rows, returns.rows, returns.rows, ())
+            return self._scene(returns, returns.xyz, returns.rows, returns.rows, ())
         frame = scan_frame(returns.xyz)
         segmentation = self.segment(frame.level(returns.xyz), intensity_ranks(returns.intensity))
-        probability, labels = segmentation.probabilities.max(0)
         instances, objects = self._find_objects(returns, frame, segmentation)
-        return self._scene(returns, labels, probability, segmentation.obstacle, instances, objects)
+        return self._scene(returns, segmentation.probabilities, segmentation.obstacle, instances, objects)
 
     def segment(self, levelled: Tensor, ranks: Tensor | None) -> Segmentation:
         settings = self.settings
@@ -76,9 +75,10 @@ class LidarClassifier:
 
     def warm_up(self) -> None:
         """Compile or load every kernel, so that the first real scan is not late."""
-        yard = np.random.default_rng(0).uniform([-20, -20, -1.8, 0], [20, 20, -1.78, 1], (20_000, 4))
-        yard[:500, :3] = yard[:500, :3] * [0.1, 0.05, 70] + [6, 3, 124.4]
-        self(yard.astype(np.float32))
+        rng = np.random.default_rng(0)
+        yard = rng.uniform([-20, -20, -1.8], [20, 20, -1.79], (20_000, 3))
+        cabinet = rng.uniform([5, 2, -1.8], [5.01, 3, -0.5], (500, 3))  # so that there is an object
+        self(np.r_[yard, cabinet].astype(np.float32))
 
     def _find_objects(
         self, returns: Returns, frame: GroundFrame, segmentation: Segmentation
@@ -94,20 +94,23 @@ class LidarClassifier:
     def _scene(
         self,
         returns: Returns,
-        labels: Tensor,
-        probability: Tensor,
+        probabilities: Tensor,
         obstacle: Tensor,
         instances: Tensor,
         objects: tuple[SceneObject, ...],
     ) -> Scene:
-        def in_input_order(values: Tensor, others: Tensor) -> np.ndarray:
-            return others.scatter_(0, returns.rows, values.to(others.dtype)).cpu().numpy()
+        def in_input_order(values: Tensor, blank: float, dtype: torch.dtype) -> np.ndarray:
+            whole = torch.full_like(returns.real, blank, dtype=dtype)
+            return whole.scatter_(0, returns.rows, values.to(dtype)).cpu().numpy()
 
+        probability, labels = probabilities.max(0)
+        entropy = probabilities.clamp_min(1e-12).log_().mul_(probabilities).sum(0) / -np.log(max(len(probabilities), 2))
         return Scene(
             self.class_names,
-            in_input_order(labels, torch.full_like(returns.real, NO_LABEL, dtype=torch.uint8)),
-            in_input_order(probability, torch.zeros_like(returns.real, dtype=torch.float32)),
-            in_input_order(obstacle, returns.real.clone()),
-            in_input_order(instances, torch.full_like(returns.real, -1, dtype=torch.int32)),
+            in_input_order(labels, NO_LABEL, torch.uint8),
+            in_input_order(probability, 0, torch.float32),
+            in_input_order(obstacle, True, torch.bool) & returns.real.cpu().numpy(),
+            in_input_order(instances, -1, torch.int32),
             objects,
+            in_input_order(entropy.clamp_(0, 1), torch.nan, torch.float32),
         )

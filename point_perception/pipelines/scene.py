@@ -31,3 +31,5 @@ class Scene:
     obstacle: NDArray[np.bool_]  # every real return, however far, but confident ground
     instances: NDArray[np.int32]  # index into objects, or -1
     objects: tuple[SceneObject, ...]
+    # Over all classes, from 0 to 1; NaN where there is no label. None in a scene that was read back from a file.
+    entropy: NDArray[np.float32] | None = None

@@ -10,6 +10,7 @@ from point_perception.models.scan_segmenter import ScanSegmenter, VoxelScan, vox
 
 _BUMP_COLUMNS = 2  # anything under 2.5 m wide is a bump on the ground, not a step in it
 _ROAD_CLEARANCE, _AMID = 0.5, 0.6  # roads are smooth, so half the clearance already marks a thing on them
+_LEAST_VOXELS = 100  # fewer show no surface, and say nothing about where the ground is
 _PLANT_DISCOUNT = 0.8  # doubt between lawn and weeds says little about whether there is an obstacle
 
 
@@ -34,6 +35,7 @@ def segment(
     on_road = _amid(scan, summed(probabilities, config.classes, ('road',)), ground)
     clearance_m = torch.where(on_road, _ROAD_CLEARANCE * ground_clearance_m, ground_clearance_m)
     ground &= _height_above_ground(scan, xyz[:, 2], ground) <= clearance_m
+    ground &= len(scan.xyz) >= _LEAST_VOXELS
     return Segmentation(scan, config.classes, probabilities, votes, ~ground)
 
 

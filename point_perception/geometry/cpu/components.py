@@ -19,10 +19,9 @@ def components(points: Array, saddle: float) -> Array:
     cells = np.floor(points * _BINS_PER_LINK).astype(np.int64)
     _, bins, counts = np.unique(cells @ [1 << 42, 1 << 21, 1], return_inverse=True, return_counts=True)
     means = np.stack([np.bincount(bins, axis) / counts for axis in points.T], 1)
-    grid, density = CellGrid(means, 1.0, falloff=3.0 if saddle else 0.0), counts.astype(np.float64)
+    grid, density = CellGrid(means, 1.0, falloff=3.0 if saddle else 0.0), np.empty(len(counts))
     rows, spans, neighbours, weights = grid.all_lists()
-    if saddle:
-        density[rows] = _density(spans, neighbours, weights, counts)
+    density[rows] = _density(spans, neighbours, weights, counts)
     return _climb(np.argsort(-density[rows], kind='stable'), rows, spans, neighbours, density, saddle)[bins]
 
 
@@ -31,7 +30,7 @@ def _density(spans: Array, neighbours: Array, weights: Array, counts: Array) -> 
     density = np.zeros(len(spans))
     for i in range(len(spans)):
         for k in range(spans[i, 0], spans[i, 1]):
-            density[i] += weights[k] * counts[neighbours[k]]
+            density[i] += (weights[k] if len(weights) else 1) * counts[neighbours[k]]
     return density
 
 

@@ -42,3 +42,7 @@ def label_colors(class_names: tuple[str, ...]) -> NDArray[np.uint32]:
 def unit_rgb(color: int) -> tuple[float, float, float]:
     red, green, blue = int(color).to_bytes(3, 'big')
     return red / 255, green / 255, blue / 255
+
+
+def object_color(label: str) -> tuple[float, float, float]:
+    return unit_rgb(OBJECT_COLORS.get(label, UNLABELED_COLOR))

@@ -1,6 +1,7 @@
 """Starts the lidar node in its own process, feeds it over DDS and times what comes back."""
 
 import json
+import re
 import secrets
 import signal
 import struct
@@ -13,9 +14,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.duration import Duration
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import PointCloud2
@@ -23,13 +26,14 @@ from sensor_msgs.msg import PointCloud2
 from point_perception.errors import PointPerceptionError
 from point_perception.formats.outputs import Output
 from point_perception.formats.recordings import Frame
-from point_perception.nodes.dds import isolate_from_other_ros_systems
+from point_perception.nodes.dds import isolate_from_other_ros_systems, use_large_cloud_profile
 from point_perception.nodes.messages import message_class
 from point_perception.nodes.playback import paced
 from point_perception.nodes.runner import POLL_S
 
 _START_S = 900.0  # the first start compiles kernels
 _QUIET_S = 2.5  # two reports on /diagnostics
+_MATCH_S = 0.5  # a publisher can see the node before the node sees it
 
 
 @dataclass
@@ -62,13 +66,40 @@ class Probe:
         self._trial = Trial()
         self._sent_at: dict[int, float] = {}
         self._last_traffic_at = self._reported_at = 0.0
-        self._publisher = self.node.create_publisher(PointCloud2, 'lidar_classify/input/pointcloud', 5)
+        self._driver = ExitStack()
+        self._start_driver()
         self.node.create_subscription(DiagnosticArray, 'diagnostics', self._on_diagnostics, 10)
         for output in outputs:
             topic = f'lidar_classify/output/{output.topic}'
             self.node.create_subscription(
                 message_class(output.type_name), topic, partial(self._receive, output), 10, raw=True
             )
+
+    @property
+    def memory_mb(self) -> float:
+        """What the node's process has resident."""
+        (kilobytes,) = re.findall(r'VmRSS:\s*(\d+)', Path(f'/proc/{self._process.pid}/status').read_text())
+        return int(kilobytes) / 1024
+
+    def restart_driver(self) -> None:
+        """Deliver what has been sent, leave DDS, and come back as a new participant."""
+        self._publisher.wait_for_all_acked(Duration(seconds=10))
+        self._driver.close()
+        self._start_driver()
+        self.wait_until_ready()
+        time.sleep(_MATCH_S)
+
+    def close(self) -> None:
+        self._driver.close()
+        self.node.destroy_node()
+
+    def _start_driver(self) -> None:
+        context = rclpy.Context()
+        context.init(args=[], initialize_logging=False)
+        self._driver.callback(context.shutdown)
+        driver = rclpy.create_node('driver', context=context, namespace=self.node.get_namespace(), enable_rosout=False)
+        self._driver.callback(driver.destroy_node)
+        self._publisher = driver.create_publisher(PointCloud2, 'lidar_classify/input/pointcloud', 5)
 
     @contextmanager
     def spinning(self) -> Iterator[None]:
@@ -141,9 +172,15 @@ def probed_node(
     parameters: dict[str, object],
     outputs: Sequence[Output],
     on_output: Callable[[Output, bytes], None] = lambda output, data: None,
+    stock_dds: bool = True,
 ) -> Iterator[Probe]:
-    """A warmed-up node that no other ROS system can see. `on_output` gets each serialized message of `outputs`."""
+    """A warmed-up node that no other ROS system can see. `on_output` gets each serialized message of `outputs`.
+
+    Without `stock_dds`, the probe publishes with the profile for large clouds.
+    """
     isolate_from_other_ros_systems()
+    if not stock_dds:
+        use_large_cloud_profile()
     namespace = f'/probe_{secrets.token_hex(4)}'
     command = [sys.executable, '-m', 'point_perception.nodes.lidar_classify_node', '--ros-args']
     command += ['-r', f'__ns:={namespace}', '-r', '/diagnostics:=diagnostics']
@@ -157,7 +194,7 @@ def probed_node(
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         stack.callback(rclpy.try_shutdown)
         probe = Probe(namespace, process, outputs, on_output)
-        stack.callback(probe.node.destroy_node)
+        stack.callback(probe.close)
         stack.enter_context(probe.spinning())
         probe.wait_until_ready()
         yield probe

@@ -186,8 +186,8 @@ def test_text_as_users_save_it(tmp_path, name, text, intensity):
 
 
 def test_text_keeps_map_coordinates_and_rows_with_gaps(tmp_path):
-    (tmp_path / 'map.csv').write_text('x,y,z\n512743.625,5403547.501,308.68\n1,,nan\n')
-    assert_array_equal(read_cloud(tmp_path / 'map.csv').xyz, [[512743.625, 5403547.501, 308.68], [1, np.nan, np.nan]])
+    (tmp_path / 'map.csv').write_text('x,y,z\n512743.625,5403547.501,308.68\n#DIV/0!,,1\n')
+    assert_array_equal(read_cloud(tmp_path / 'map.csv').xyz, [[512743.625, 5403547.501, 308.68], [np.nan, np.nan, 1]])
 
 
 @pytest.mark.parametrize(
@@ -201,6 +201,7 @@ def test_text_keeps_map_coordinates_and_rows_with_gaps(tmp_path):
         ('0,.5,.5,.5\n1,.5,.5,.5\n2,.5,.5,.5\n', 'Add a header'),
         ('lat,lon,alt\n48.1,11.5,500\n', 'Name three of them'),
         ('x (deg),y (deg),z\n48.1,11.5,500\n', "in 'deg'"),
+        ('x,y,z\n', 'no points'),
         ('nothing here\n', 'no rows of x, y and z'),
     ],
 )

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Sequence
 from importlib.util import find_spec
+from logging import ERROR
 from typing import Any
 from unittest.mock import patch
 
@@ -23,7 +24,7 @@ def run_on_ray(
     ray = _connect(address) if address else _start_local(workers)
     try:
         remote = ray.remote(num_cpus=1, num_gpus=_GPU_SHARE if 'GPU' in ray.cluster_resources() else 0)(_on_one_core)
-        waiting, running = list(reversed(tasks)), {}
+        waiting, running = list(reversed(tasks)), dict[Any, Callable[[], Outcome]]()
         while waiting or running:
             while waiting and len(running) < (workers or len(tasks)):
                 task = waiting.pop()
@@ -43,7 +44,7 @@ def run_on_ray(
 def _connect(address: str) -> Any:
     import ray
 
-    ray.init(address, logging_level='error')
+    ray.init(address, logging_level=ERROR)
     return ray
 
 
@@ -55,7 +56,7 @@ def _start_local(workers: int | None) -> Any:
     # Even with the dashboard and usage statistics off, Ray starts their process, which asks the clouds' metadata
     # addresses where it runs. No setting stops that, and tasks do not need it.
     with patch('ray._private.node.Node.start_api_server'):
-        ray.init('local', num_cpus=workers, include_dashboard=False, object_store_memory=2**27, logging_level='error')
+        ray.init('local', num_cpus=workers, include_dashboard=False, object_store_memory=2**27, logging_level=ERROR)
     return ray
 
 

@@ -22,7 +22,7 @@ from point_perception.formats.messages import Header
 from point_perception.formats.outputs import FILTERED, LABELED, MARKERS
 from point_perception.formats.pointcloud2 import unpack_cloud, view_records
 from point_perception.formats.scene_objects import CUBE
-from point_perception.pipelines.scene import Scene
+from point_perception.pipelines.scene import Scene, SceneObject
 from point_perception.training.classes import CLASSES
 from point_perception.training.scans import ScanFile
 
@@ -128,7 +128,8 @@ def _from_records(records: NDArray[np.void], source: str, markers: Any = None) -
     names = records.dtype.names or ()
     if 'label' not in names:
         raise InputError(f"{source} has no field 'label'. Is it a result of `classify`?")
-    labels, instances, objects = records['label'].astype(np.uint8), np.full(len(records), -1, np.int32), ()
+    labels, instances = records['label'].astype(np.uint8), np.full(len(records), -1, np.int32)
+    objects: tuple[SceneObject, ...] = ()
     # Results do not name their classes, but their colours give other classes away.
     if 'rgb' in names and (records['rgb'].view(np.uint32) != label_colors(CLASSES)[labels]).any():
         raise InputError(f'Labels are scored as {", ".join(CLASSES)}, but {source} has other classes.')

@@ -28,8 +28,15 @@ _ROS1_DEFINITIONS = {TF_MESSAGE: 'geometry_msgs/TransformStamped[] transforms'}
 _NEVER = QosTime(0, 0)
 # Without it, `ros2 bag play` sends static transforms only to those who are already listening.
 _LATCHED = Qos(
-    *(QosHistory.KEEP_LAST, 100, QosReliability.RELIABLE, QosDurability.TRANSIENT_LOCAL),
-    *(_NEVER, _NEVER, QosLiveliness.AUTOMATIC, _NEVER, False),
+    history=QosHistory.KEEP_LAST,
+    depth=100,
+    reliability=QosReliability.RELIABLE,
+    durability=QosDurability.TRANSIENT_LOCAL,
+    deadline=_NEVER,
+    lifespan=_NEVER,
+    liveliness=QosLiveliness.AUTOMATIC,
+    liveliness_lease_duration=_NEVER,
+    avoid_ros_namespace_conventions=False,
 )
 _LOG = logging.getLogger(__name__)
 
@@ -142,7 +149,7 @@ def read_bag(path: Path, *topics: str) -> Iterator[BagMessage]:
 
 
 def cloud_topic(path: Path, wanted: str | None) -> str:
-    cure = "Raw packets need the lidar's driver to decode them."
+    cure = "Raw packets need the lidar's driver to decode them, and events are for `flow`."
     return choose_topic(path, topic_types(path), wanted, [POINTCLOUD2], 'cloud', cure)
 
 
@@ -179,8 +186,7 @@ def transform_topics(path: Path) -> dict[str, str]:
 
 
 def read_transforms(path: Path) -> Iterator[BagMessage]:
-    # Damage is left for the reader of the sensor's topic to report.
-    with suppress(InputError):
+    with suppress(InputError):  # damage before the first is for the reader of the sensor's topic to report
         if topics := transform_topics(path):
             yield from read_bag(path, *topics)
 

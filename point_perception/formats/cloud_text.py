@@ -13,7 +13,8 @@ from point_perception.errors import InputError
 from point_perception.formats.cloud import INTENSITY_FIELDS, Cloud
 
 _DELIMITERS = ';\t|, '  # a comma only after those beside which it may be the decimal mark
-_MISSING = ('', 'na', 'n/a', '#n/a', 'null', 'none')
+_MISSING = re.compile(r'|n/?a|null|none|#n/a|#[a-z/0]+[!?]', re.IGNORECASE)  # the last are a spreadsheet's errors
+_COMMENT = re.compile(r'\s*(#(?!N/A|[A-Z/0]+[!?])|//|%)')
 _UNITS_M = {'m': 1.0, 'cm': 0.01, 'mm': 0.001, 'km': 1000.0, 'ft': 0.3048}
 _UNIT_WORDS = {'meter': 'm', 'metre': 'm', 'meters': 'm', 'metres': 'm', 'feet': 'ft'}
 _AXES = {
@@ -37,6 +38,8 @@ def read_text_cloud(path: Path) -> Cloud:
         raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".')
     start, delimiter = _first_row(path, lines)
     rows = [cells for _, cells in _numbered_rows(lines[start : start + 1000], start, delimiter)]
+    if not rows:
+        raise InputError(f'{path} has a header, but no points.')
     header = next((_cells(line, delimiter) for line in reversed(lines[:start]) if _is_data(line)), [])
     columns = _named_columns(path, lines[:start], delimiter) or _plain_columns(path, header, rows)
 
@@ -47,7 +50,7 @@ def read_text_cloud(path: Path) -> Cloud:
         if len(cells) <= max(columns.indices) or any(cells[columns.width :]):
             raise InputError(f'{path}, line {number}, has {len(cells)} values, not {columns.width}. Is it cut short?')
         for text in map(cells.__getitem__, columns.indices):
-            if (value := _number(text)) is None and text.lower() not in _MISSING:
+            if (value := _number(text)) is None and not _MISSING.fullmatch(text):
                 raise InputError(f'{path}, line {number}: {text!r} is not a plain number, such as 1234.5.')
             values.append(np.nan if value is None else value)
             has_point = has_point or '.' in text
@@ -91,7 +94,7 @@ def _numbered_rows(lines: Sequence[str], skipped: int, delimiter: str) -> Iterat
 
 
 def _is_data(line: str) -> bool:
-    return _has_cells(line) and (not line.lstrip().startswith(('#', '//', '%')) or line.startswith('#N/A'))
+    return _has_cells(line) and not _COMMENT.match(line)
 
 
 def _first_row(path: Path, lines: Sequence[str]) -> tuple[int, str]:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from point_perception.errors import InputError
+from point_perception.formats.cloud_files import READERS
 from point_perception.formats.layouts import is_bag, is_bag_file, scan_folder
 
 
@@ -30,7 +31,8 @@ def atomic_output(path: Path, source: Path, force: bool, suffix: str | None = No
 def refuse_overlap(path: Path, source: Path) -> None:
     output, whole = path.resolve(), source.resolve()
     scans = scan_folder(whole).resolve()
-    if output in (whole, scans, *whole.parents) or (output.is_file() and output.parent in (whole, scans)):
+    is_readable = output.is_file() and (is_bag_file(output) or output.suffix.lower() in READERS)
+    if output in (whole, scans, *whole.parents) or (is_readable and output.parent in (whole, scans)):
         raise InputError(f'Writing {path} would destroy the input. Choose another name.')
 
 

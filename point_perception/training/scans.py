@@ -1,6 +1,7 @@
 """Labelled scans in the SemanticKITTI layout: SEQUENCE/velodyne/*.bin beside SEQUENCE/labels/*.label."""
 
 from dataclasses import dataclass
+from glob import glob
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,8 @@ class ScanFile:
 def find_scans(folder: Path, split: str) -> list[ScanFile]:
     """The labelled scans under folder/split or, where there is no such split, under the folder itself."""
     root = folder / split if (folder / split).is_dir() else folder
-    paths = sorted({*root.glob('**/velodyne/[!.]*.bin'), *root.glob('*/velodyne/[!.]*.bin')})  # `**` skips symlinks
+    # Unlike Path.glob, this follows linked sequences and skips hidden files.
+    paths = [root / name for name in sorted(glob('**/velodyne/*.bin', root_dir=root, recursive=True))]
     scans = [scan for scan in map(ScanFile, paths) if scan.label_path.is_file()]
     if not scans:
         raise InputError(f'{root} has no labelled scans: SEQUENCE/velodyne/NAME.bin with SEQUENCE/labels/NAME.label.')

@@ -33,7 +33,7 @@ CLOUDS = {
 # Each is t_us, x, y and polarity.
 EVENTS = {
     'a million identical': lambda: np.full((4, 10**6), 9),
-    'an outlier in time': lambda: np.r_[uniform([0, 0, 0, -1], [1e5, 639, 479, 1], 10**5), [[1e18, 0, 0, 1]]].T,
+    'an outlier in time': lambda: np.c_[np.r_[: 10**5, 1e18], uniform([0, 0, -1], [639, 479, 1], 10**5 + 1)].T,
     'all pixels at once': lambda: np.indices((1, *SENSOR, 1)).reshape(4, -1),
 }
 

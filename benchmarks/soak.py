@@ -1,6 +1,6 @@
 """Overload the real lidar node with good and bad clouds from a driver that restarts. Exits 1 if it does not hold up.
 
-python benchmarks/soak.py SCAN [--frames 10000] [--points 100 100000] [--device auto]
+python benchmarks/soak.py SCAN [--frames 10000] [--points 100 100000] [--clock-hz 1000] [--device auto]
 """
 
 import struct
@@ -15,6 +15,7 @@ from typing import Any
 
 import click
 import numpy as np
+from rosgraph_msgs.msg import Clock
 from tqdm import tqdm
 
 from point_perception import read_cloud
@@ -98,11 +99,20 @@ class Traffic:
 @click.option('--frames', default=10_000, type=click.IntRange(min=10 * PARTS))
 @click.option('--points', default=(100, 100_000), type=(click.IntRange(min=1),) * 2, help='The least and the most.')
 @click.option('--max-latency-ms', default=1000.0, help='For the slowest cloud, from topic to topic.')
+@click.option('--clock-hz', type=click.FloatRange(min=1), help='Run the node on simulated time that ticks so often.')
 @click.option('--device', default='auto')
-def main(scan: Path, frames: int, points: tuple[int, int], max_latency_ms: float, device: str) -> None:
-    traffic, parameters = Traffic(read_cloud(scan).points, points), {'device': device, 'max_processing_ms': 60000.0}
+def main(
+    scan: Path, frames: int, points: tuple[int, int], max_latency_ms: float, clock_hz: float | None, device: str
+) -> None:
+    traffic = Traffic(read_cloud(scan).points, points)
+    parameters = {'device': device, 'max_processing_ms': 60000.0, 'use_sim_time': clock_hz is not None}
     # Should the node end, at any time, this raises.
     with probed_node(parameters, [LABELED, FILTERED, MARKERS], traffic.on_output, stock_dds=False) as probe:
+        if clock_hz:
+            clock = probe.node.create_publisher(Clock, '/clock', 1)
+            probe.node.create_timer(
+                1 / clock_hz, lambda: clock.publish(Clock(clock=probe.node.get_clock().now().to_msg()))
+            )
         held_hz = probe.play(traffic.one_at_a_time()).rate_hz
         before, began = probe.status, time.monotonic()
         trial = probe.play(traffic.soak(probe, frames, OVERLOAD * held_hz))

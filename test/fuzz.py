@@ -1,8 +1,9 @@
-"""Reads seeded corruptions of a file, and prints what went wrong. A process of its own, since a reader may crash.
+"""Reads seeded corruptions of a file until one goes wrong. A process of its own, since a reader may crash.
 
 python fuzz.py cloud|bag|events FILE CASES
 """
 
+import faulthandler
 import random
 import re
 import resource
@@ -14,7 +15,7 @@ from pathlib import Path
 from point_perception.errors import InputError
 
 MOST_BYTES = 2**27  # for files of a few kilobytes
-HANG_CPU_S = 20
+HANG_CPU_S = 3
 NUMBERS = (0, 1, 255, 65535, 2**28, 2**31 - 1, 2**32 - 1)
 
 
@@ -60,6 +61,8 @@ def fault(read, path):
             return 'asked for more memory than there is'
     except BaseException as error:  # a panic in a Rust library is no Exception
         return f'raised {error!r}'
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
     _, peak = tracemalloc.get_traced_memory()
     return f'allocated {peak >> 20} MB' if peak > MOST_BYTES else None
 
@@ -70,11 +73,12 @@ def main(kind, name, cases):
     read(path)
     room = int(Path('/proc/self/statm').read_text().split()[0]) * resource.getpagesize() + 2**30
     resource.setrlimit(resource.RLIMIT_AS, (room, room))  # spares the machine
+    faulthandler.register(signal.SIGPROF, chain=True)  # shows where it hung
     tracemalloc.start()
     for seed in range(int(cases)):
         path.write_bytes(corrupted(original, random.Random(seed)))  # after a crash, the file is the one that did it
         if what := fault(read, path):
-            print(f'seed {seed} {what}', flush=True)
+            sys.exit(f'seed {seed} {what}')
 
 
 if __name__ == '__main__':

@@ -1,6 +1,7 @@
 """Limits, and the inputs on which neighbour searches and grids blow up. benchmarks/extremes.py times the latter."""
 
 import array
+import subprocess
 import sys
 import tracemalloc
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from drivers import HEADER, driver_cloud, random_points
-from live import ROOT
+from live import ROOT, environment
 from numpy.testing import assert_array_equal
 from packaging.requirements import Requirement
 
@@ -84,6 +85,32 @@ def test_posts_beyond_the_most_objects_stay_obstacles(classifier):
     scene = classifier(np.r_[posts.reshape(-1, 3), CLOUDS['all ground']()[::4]])
     assert len(scene.objects) == MAX_OBJECTS < len(places)
     assert scene.obstacle[: 40 * len(places)].all()
+
+
+def test_points_beyond_the_most_voxels_are_the_farthest_and_stay_obstacles(classifier, monkeypatch, caplog):
+    monkeypatch.setattr('point_perception.pipelines.lidar.MAX_VOXELS', 2000)
+    points = random_points(5000)
+    scene, distance = classifier(points), np.linalg.norm(points[:, :3], axis=1)
+    left = scene.labels == NO_LABEL
+    assert 2000 <= (~left).sum() < 2100 and distance[~left].max() < distance[left].min() + 1
+    assert scene.obstacle[left].all() and 'stay obstacles' in caplog.text
+
+
+MANY_SIZES = """
+import torch
+from benchmarks.extremes import cost
+from point_perception.models.layers import fused_linear
+def multiply(sizes):
+    for rows in sizes:
+        fused_linear(torch.ones(rows, 32), torch.ones(32, 32), None, True)
+multiply(range(1, 200))
+print(cost(multiply, range(200, 1000))[2])
+"""
+
+
+def test_the_kernel_caches_of_the_cpu_stay_small_whatever_the_sizes():
+    variables = {name: value for name, value in environment().items() if 'CACHE_CAPACITY' not in name}
+    assert float(subprocess.check_output([sys.executable, '-c', MANY_SIZES], env=variables)) < 30
 
 
 def test_arrays_over_the_limit_are_refused_before_they_are_copied(classifier, normals):

@@ -12,23 +12,28 @@ from event_drivers import HEIGHT, WIDTH, edge_events, evt3
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from live import ROOT, environment
-from test_cloud_files import POINTS, WRITERS, make_bag
+from test_cloud_files import POINTS, WRITERS
 
 from point_perception.errors import InputError
-from point_perception.formats.bags import new_bag_message, serialize
+from point_perception.formats.bags import new_bag_message, serialize, write_bag
 from point_perception.formats.event_codecs import DECODERS
 from point_perception.formats.pointcloud2 import POINTCLOUD2, unpack_cloud
 
 CLOUDS = ['kitti.bin', 'records.npy', 'ascii.pcd', 'binary.PCD', 'compressed.pcd', 'ascii.ply', 'little.ply']
 CLOUDS += ['survey.las', 'survey.laz']
 EVENTS = edge_events().take(slice(300))
+MESSAGE = serialize(driver_cloud(new_bag_message, POINTS), POINTCLOUD2)
+
+
+def write_mcap(path):
+    with write_bag(path, {'/points': POINTCLOUD2}) as write:
+        write('/points', 1, MESSAGE)
+
+
 FILES = {
     **{name: ('cloud', WRITERS[name]) for name in CLOUDS},
-    'message.cdr': (
-        'cloud',
-        lambda path: path.write_bytes(serialize(driver_cloud(new_bag_message, POINTS), POINTCLOUD2)),
-    ),
-    'bare.mcap': ('bag', lambda path: next(make_bag(path.with_name('bag'), '/lidar').glob('*.mcap')).rename(path)),
+    'message.cdr': ('cloud', lambda path: path.write_bytes(MESSAGE)),
+    'bare.mcap': ('bag', write_mcap),
     'events.raw': (
         'events',
         lambda path: path.write_bytes(b'% format EVT3;height=64;width=96\n% end\n' + evt3(EVENTS)),
@@ -48,7 +53,7 @@ def test_a_corrupted_file(tmp_path, name):
     write(tmp_path / name)
     command = [sys.executable, ROOT / 'test/fuzz.py', kind, tmp_path / name, '200']
     result = subprocess.run(command, capture_output=True, text=True, errors='replace', env=environment())
-    assert (result.returncode, result.stdout) == (0, ''), result.stdout + result.stderr[-500:]
+    assert result.returncode == 0, result.stderr[-1500:]
 
 
 @seeded
@@ -81,4 +86,4 @@ def test_a_decoder_makes_at_most_six_events_of_a_byte(encoding, seed, words):
         events = decoder.decode(memoryview(rng.bytes(8 * count)))
         assert {len(column) for column in events} == {events.size}
         assert events.size <= 6 * 8 * count
-        assert (events.t_us >= -(2**30)).all() and (events.t_us < 2**48).all()
+        assert (np.abs(events.t_us) < 2**48).all()

@@ -142,8 +142,9 @@ def test_a_rerun_file_keeps_the_millimetres_of_a_map(tmp_path):
     run('view', results(tmp_path / 'bag', MAP), '-o', tmp_path / 'a.rrd')
     logged = {}
     for chunk in reader(tmp_path / 'a.rrd').stream():
-        for name, values in chunk.to_record_batch().to_pydict().items():
-            logged.setdefault(name, []).extend(values)
+        batch = chunk.to_record_batch()
+        for name in {'Boxes3D:labels', 'Points3D:positions', 'origin'} & set(batch.column_names):
+            logged.setdefault(name, []).extend(batch[name].to_pylist())
     assert logged['Boxes3D:labels'] == [['pedestrian'], [], ['car']]
     assert_allclose(np.add(logged['Points3D:positions'], logged['origin']), [(POINTS + MAP)[:, :3]] * 3, 0, 1e-5)
 

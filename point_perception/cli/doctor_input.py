@@ -10,9 +10,12 @@ import torch
 
 from point_perception.cli.doctor_machine import FAIL, OK, WARN, Finding
 from point_perception.errors import InputError
-from point_perception.formats.bags import typestore
+from point_perception.formats.bags import refuse_topic_of_files, typestore
+from point_perception.formats.cloud import Cloud
+from point_perception.formats.cloud_files import read_cloud
 from point_perception.formats.event_messages import EVENT_PACKET, EVENT_TYPES, MessageDecoder, parse_event_message
 from point_perception.formats.event_recordings import holds_events, read_event_frames
+from point_perception.formats.layouts import is_bag, scan_files
 from point_perception.formats.messages import Header
 from point_perception.formats.pointcloud2 import FIELD_TYPES, POINTCLOUD2, unpack_cloud
 from point_perception.formats.recordings import read_frames
@@ -66,6 +69,10 @@ class _Sample:
 
 
 def check_recording(path: Path, topic: str | None, seconds: float) -> Iterator[Finding]:
+    if not (is_bag(path) or holds_events(path, topic)):  # files have no rate, frame or layout on the wire
+        refuse_topic_of_files(path, topic)
+        yield from _returns(read_cloud(scan_files(path)[0]))
+        return
     sample = _Sample(str(path))
     type_name, read = (EVENT_PACKET, read_event_frames) if holds_events(path, topic) else (POINTCLOUD2, read_frames)
     for frame in read(path, topic):
@@ -110,6 +117,10 @@ def _cloud_layout(message: Any, name: str) -> Iterator[Finding]:
     yield Finding(OK, f'{shape} in the frame {message.header.frame_id!r}\n{fields}')
     if not message.header.frame_id:
         yield Finding(WARN, 'RViz and TF cannot place a cloud that has no frame.', "Set the driver's frame_id.")
+    yield from _returns(cloud)
+
+
+def _returns(cloud: Cloud) -> Iterator[Finding]:
     returns = usable_returns(as_points(cloud.points, torch.device('cpu')), LidarSettings().max_range_m)
     real = int(returns.real.sum())
     text = f'{real:,} of {len(cloud.points):,} points are returns'

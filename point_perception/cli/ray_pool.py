@@ -20,7 +20,7 @@ def run_on_ray(
 ) -> Generator[Outcome, None, None]:
     """Outcomes as they come, with at most `workers` tasks under way."""
     if find_spec('ray') is None:
-        raise click.ClickException("--workers and --ray-address need Ray: pip install 'point_perception[ray]'")
+        raise click.ClickException('--workers and --ray-address need Ray: pip install ray')
     ray = _connect(address) if address else _start_local(workers)
     try:
         remote = ray.remote(num_cpus=1, num_gpus=_GPU_SHARE if 'GPU' in ray.cluster_resources() else 0)(_on_one_core)

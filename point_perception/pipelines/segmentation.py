@@ -9,9 +9,10 @@ from point_perception.geometry.heights import opened, summed_around
 from point_perception.models.scan_segmenter import ScanSegmenter, VoxelScan, voxelize
 
 _BUMP_COLUMNS = 2  # anything under 2.5 m wide is a bump on the ground, not a step in it
-_ROAD_CLEARANCE, _AMID = 0.5, 0.6  # roads are smooth, so half the clearance already marks a thing on them
+_AMID = 0.7  # the mean probability of road around a place that puts it on the road
+_ROAD_CLEARANCE, _ROAD_BUMP_COLUMNS = 0.5, 3  # roads are smooth, so lower and wider bumps are things on them
 _LEAST_VOXELS = 100  # fewer show no surface, and say nothing about where the ground is
-_PLANT_DISCOUNT = 0.8  # doubt between lawn and weeds says little about whether there is an obstacle
+_PLANT_DISCOUNT = 0.9  # doubt between lawn and weeds says little about whether there is an obstacle
 
 
 class Segmentation(NamedTuple):
@@ -32,9 +33,7 @@ def segment(
     probabilities = logits.T.to(torch.float32, memory_format=torch.contiguous_format).softmax(0)
     against = 1 - _PLANT_DISCOUNT * summed(probabilities, config.classes, ('vegetation',))
     ground = summed(probabilities, config.classes, config.ground_classes) > ground_probability * against
-    on_road = _amid(scan, summed(probabilities, config.classes, ('road',)), ground)
-    clearance_m = torch.where(on_road, _ROAD_CLEARANCE * ground_clearance_m, ground_clearance_m)
-    ground &= _height_above_ground(scan, xyz[:, 2], ground) <= clearance_m
+    ground &= _is_flush(scan, xyz[:, 2], ground, summed(probabilities, config.classes, ('road',)), ground_clearance_m)
     ground &= len(scan.xyz) >= _LEAST_VOXELS
     return Segmentation(scan, config.classes, probabilities, votes, ~ground)
 
@@ -48,14 +47,10 @@ def summed(probabilities: Tensor, classes: tuple[str, ...], names: tuple[str, ..
     return total
 
 
-def _height_above_ground(scan: VoxelScan, z: Tensor, ground: Tensor) -> Tensor:
-    """Each ground point's height over the surface that the ground points around it form."""
+def _is_flush(scan: VoxelScan, z: Tensor, ground: Tensor, road: Tensor, clearance_m: float) -> Tensor:
+    """The points within the clearance of the surface that the ground points around them form."""
     columns = scan.columns.of_rows(scan.voxels.parent)
-    return z - columns.at_points(opened(columns.mean(z, ground), _BUMP_COLUMNS))
-
-
-def _amid(scan: VoxelScan, probability: Tensor, ground: Tensor) -> Tensor:
-    """The points around which most of the ground that was seen is of one class."""
-    columns = scan.columns.of_rows(scan.voxels.parent)
-    lead = (columns.mean(probability, ground) - _AMID).nan_to_num_(posinf=0)
-    return columns.at_points(summed_around(lead, _BUMP_COLUMNS)) > 0
+    surface = columns.mean(z, ground)
+    on_road = summed_around((columns.mean(road, ground) - _AMID).nan_to_num_(posinf=0), _BUMP_COLUMNS) > 0
+    road_limit = opened(surface, _ROAD_BUMP_COLUMNS) + _ROAD_CLEARANCE * clearance_m
+    return z <= columns.at_points(road_limit.where(on_road, opened(surface, _BUMP_COLUMNS) + clearance_m))

@@ -59,7 +59,8 @@ def cloud_shot(
             }
             legend = {f'facing {name}': color for name, color in axes.items()} | {'no normal': (0.5, 0.5, 0.5)}
             return CloudShot(time_ns, xyz, 0.5 + 0.5 * normals, legend, normals)
-    heights = np.linspace(*np.quantile(xyz[:, 2], [0.02, 0.98]), 5) if len(xyz) else np.zeros(5)
+    low, high = np.quantile(xyz[:, 2], [0.02, 0.98]) if len(xyz) else (0, 0)
+    heights = np.linspace(low, high, 5)
     ramp = colormaps['turbo'](np.linspace(0.12, 0.88, 5))[:, :3]
     colors = np.column_stack([np.interp(xyz[:, 2], heights, channel) for channel in ramp.T])
     return CloudShot(time_ns, xyz, colors, {f'z = {z:.2f}': color for z, color in zip(heights, ramp, strict=True)})

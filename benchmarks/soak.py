@@ -126,6 +126,7 @@ def main(
     outcomes = ', '.join(f'{number:,} {key}' for key, number in counts.items())
     checks = {
         f'Counted   {sum(counts.values()):,} of {trial.sent:,}: {outcomes}': sum(counts.values()) == trial.sent,
+        f'Overload  {counts["skipped"] / trial.sent:.0%} were skipped': counts['skipped'] > trial.sent / 3,
         f'Malformed {wrongly_answered} of {len(traffic.malformed)} got an answer': not wrongly_answered,
         f'Memory    {growth:+.1%}; MB by tenth: {" ".join(f"{mb:.0f}" for mb in memory)}': growth <= MEMORY_GROWTH,
         f'Latency   p50 {p50:.0f}, p99 {p99:.0f}, worst {worst:.0f} ms': worst <= max_latency_ms,

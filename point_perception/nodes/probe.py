@@ -83,7 +83,8 @@ class Probe:
 
     def restart_driver(self) -> None:
         """Deliver what has been sent, leave DDS, and come back as a new participant."""
-        self._publisher.wait_for_all_acked(Duration(seconds=10))
+        # Polled, because a blocking call keeps the interpreter's lock, and results would seem to come late.
+        self._wait(lambda: self._publisher.wait_for_all_acked(Duration(nanoseconds=1)), 'acknowledge')
         self._driver.close()
         self._start_driver()
         self.wait_until_ready()

@@ -101,7 +101,7 @@ def test_map_coordinates_keep_their_precision(tmp_path):
         ('scan.e57', POINTS.tofile, r'can be read \(.pcd'),
         ('xyz_only.bin', POINTS[:, :3].tofile, 'neither'),
         ('sideways.npy', lambda path: np.save(path, POINTS.T), r'shape \(4, 200\)'),
-        ('pickle.npy', lambda path: np.save(path, np.array([{}])), 'allow_pickle'),
+        ('pickle.npy', lambda path: np.save(path, np.array([{}])), 'Python objects'),
     ],
 )
 def test_an_unusable_file_names_the_cause(tmp_path, name, write, cause):

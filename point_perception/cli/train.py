@@ -1,6 +1,7 @@
 """`point-perception train`."""
 
 import importlib
+import os
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ import click
 @click.option('--force', is_flag=True, help='Overwrite the output.')
 def train(recipe: str, output: Path, device: str, simulated_scans: int | None, force: bool, **options: Any) -> None:
     """Train a network. The output is rewritten every 500 steps, so an interrupted run leaves usable weights."""
+    # Training meets thousands of matrix shapes, and is slower if their kernels are compiled again and again.
+    os.environ.setdefault('ONEDNN_PRIMITIVE_CACHE_CAPACITY', '4096')
     from point_perception.geometry.backend import choose_device
     from point_perception.training.job import Job
 

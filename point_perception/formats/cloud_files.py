@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from point_perception.errors import InputError
 from point_perception.formats.cloud import Cloud
+from point_perception.formats.cloud_headers import check_las_sizes, check_pcd_sizes
 from point_perception.formats.cloud_text import read_text_cloud
 
 T = TypeVar('T')
@@ -50,6 +51,7 @@ def _read_pcd(path: Path) -> NDArray[np.void]:
     from pypcd4 import PointCloud
 
     data = path.read_bytes()
+    check_pcd_sizes(data)
     if b'DATA ascii' in data[:4096]:  # pypcd4 takes exactly one space between values, and many writers end with one
         data = b'\n'.join(b' '.join(line.split()) for line in data.splitlines())
     pcd = PointCloud.from_fileobj(BufferedReader(BytesIO(data)))
@@ -71,8 +73,13 @@ def _read_ply(path: Path) -> NDArray[np.void]:
 def _read_las(path: Path) -> NDArray[np.void]:
     import laspy
 
-    with laspy.open(path) as file:
-        promised, las = file.header.point_count, file.read()
+    check_las_sizes(path)
+    # The parallel decompressor allocates whatever a damaged chunk table asks for.
+    with laspy.open(path, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False) as file:
+        promised = file.header.point_count
+        chunks = [chunk.array for chunk in file.chunk_iterator(1 + 2**24 // file.header.point_format.size)]
+        points = np.concatenate([np.empty(0, file.header.point_format.dtype()), *chunks])
+        las = laspy.LasData(file.header, laspy.PackedPointRecord(points, file.header.point_format))
     xyz = las.xyz
     xyz[np.logical_and(las.withheld, las.synthetic)] = np.nan  # how we write a no-return, since LAS has no NaN
     others = {name: np.asarray(las[name]) for name in ('intensity', *las.point_format.extra_dimension_names)}
@@ -91,7 +98,7 @@ def _complete(records: NDArray[np.void], promised: int, path: Path) -> NDArray[n
 
 
 def _read_npy(path: Path) -> Cloud:
-    array = np.load(path, allow_pickle=False)
+    array = np.array(np.load(path, mmap_mode='r'))  # mapping checks the header's shape against the file's size
     if array.dtype.names:
         return Cloud.from_records(array, str(path))
     if array.ndim not in (2, 3) or array.shape[-1] not in (3, 4, 5):

@@ -1,7 +1,6 @@
 """A bag, a Prophesee .raw file or an .npz file as one sequence of event messages."""
 
 import re
-import zipfile
 from collections.abc import Iterable, Iterator
 from io import BufferedReader
 from pathlib import Path
@@ -131,7 +130,7 @@ def _read_npz(path: Path, size: tuple[int, int] | None) -> Iterator[tuple[int, E
         with np.load(path) as file:
             events = Events.of_clip(*(file[name] for name in 'txyp'))
             size = size or ((int(file['width']), int(file['height'])) if 'width' in file else None)
-    except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except Exception as error:  # zipfile, zlib and NumPy each have their own
         raise InputError(f'{path} must hold the arrays t (in microseconds), x, y and p: {error}') from error
     return packets_of([events], _sensor(path, size))
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from point_perception.errors import InputError
 from point_perception.formats.cloud import Cloud
 from point_perception.formats.messages import Header, MessageFactory
+from point_perception.pipelines.limits import check_size
 
 POINTCLOUD2 = 'sensor_msgs/msg/PointCloud2'
 FIELD_TYPES = {1: 'i1', 2: 'u1', 3: 'i2', 4: 'u2', 5: 'i4', 6: 'u4', 7: 'f4', 8: 'f8'}  # PointField.datatype
@@ -19,7 +20,9 @@ def unpack_cloud(message: Any, source: str) -> Cloud:
     if message.width * message.height == len(message.data) == 0:
         # Drivers and concatenators start up with empty clouds whose fields mean nothing.
         return Cloud(np.empty((0, 3), np.float32))
-    return Cloud.from_records(view_records(message, source), source)
+    records = view_records(message, source)
+    check_size(records.size)
+    return Cloud.from_records(records, source)
 
 
 def view_records(message: Any, source: str) -> NDArray[np.void]:

@@ -17,7 +17,8 @@ from point_perception.models.weights import load_weights
 from point_perception.pipelines.boxes import fit_objects
 from point_perception.pipelines.clusters import find_clusters
 from point_perception.pipelines.ground import GroundFrame
-from point_perception.pipelines.returns import MAX_POINTS, Returns, as_points, intensity_ranks, usable_returns
+from point_perception.pipelines.limits import MAX_POINTS, MAX_VOXELS
+from point_perception.pipelines.returns import Returns, as_points, intensity_ranks, nearest_voxels, usable_returns
 from point_perception.pipelines.scan_frame import scan_frame
 from point_perception.pipelines.scene import NO_LABEL, Scene, SceneObject
 from point_perception.pipelines.segmentation import Segmentation, segment
@@ -64,6 +65,7 @@ class LidarClassifier:
         returns = usable_returns(as_points(points, self.device), self.settings.max_range_m)
         if not len(returns.rows):
             return self._scene(returns, returns.xyz, returns.rows, returns.rows, ())
+        returns = nearest_voxels(returns, self.segmenter.config.voxel_m, MAX_VOXELS)
         frame = scan_frame(returns.xyz)
         segmentation = self.segment(frame.level(returns.xyz), intensity_ranks(returns.intensity))
         instances, objects = self._find_objects(returns, frame, segmentation)

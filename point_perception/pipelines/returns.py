@@ -1,5 +1,6 @@
 """Sorting a cloud's rows into no-returns, far returns and the points to work on."""
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from point_perception.errors import InputError
+from point_perception.pipelines.limits import check_size
 
-MAX_POINTS = 5_000_000
 _NEAR_M = 60.0
 _MAP_SHARE, _MAP_POINTS = 0.1, 100  # with more than both out of range, a cloud is a map and not a scan
 
@@ -32,8 +33,7 @@ def as_points(points: ArrayLike | Tensor, device: torch.device) -> Tensor:
         raise InputError(
             f'Points must be numbers of shape (n, 3), or (n, 4) with intensity, not {array.dtype} {array.shape}.'
         )
-    if len(array) > MAX_POINTS:
-        raise InputError(f'The cloud has {len(array):,} points, and the limit is {MAX_POINTS:,}. Thin or split it.')
+    check_size(len(array))
     dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
     return torch.from_numpy(np.array(array.T, dtype, order='C')).to(device)
 
@@ -60,6 +60,25 @@ def usable_returns(points: Tensor, max_range_m: float) -> Returns:
         xyz = torch.stack([axis.index_select(0, rows) for axis in xyz])
         intensity = None if intensity is None else intensity.index_select(0, rows)
     return Returns(real, rows, xyz, intensity, centre.double())
+
+
+def nearest_voxels(returns: Returns, voxel_m: float, most: int) -> Returns:
+    """The returns in about so many voxels. The others are treated as out of range."""
+    if len(returns.rows) <= most:
+        return returns
+    cells = (returns.xyz / voxel_m).floor().long()
+    keys, voxel = ((cells[0] << 42) + (cells[1] << 21) + cells[2]).unique(return_inverse=True)
+    if len(keys) <= most:
+        return returns
+    if returns.centre.any():
+        raise InputError(f'This map fills {len(keys):,} voxels, and the limit is {most:,}. Cut it into smaller tiles.')
+    distance = cells.square().sum(0)
+    kept = distance <= torch.empty_like(keys).scatter_(0, voxel, distance).kthvalue(most).values
+    logging.getLogger(__name__).warning(
+        f'A cloud fills over {most:,} voxels. The farthest get no class, and stay obstacles.'
+    )
+    intensity = None if returns.intensity is None else returns.intensity[kept]
+    return returns._replace(rows=returns.rows[kept], xyz=returns.xyz[:, kept], intensity=intensity)
 
 
 def intensity_ranks(intensity: Tensor | None) -> Tensor | None:

@@ -9,7 +9,7 @@ from torch import Tensor
 from tqdm import trange
 
 from point_perception.errors import InputError
-from point_perception.models.object_classifier import ObjectClassifier, ObjectClassifierConfig
+from point_perception.models.object_classifier import OBJECT_KINDS, ObjectClassifier, ObjectClassifierConfig
 from point_perception.models.point_transformer_config import PointTransformerConfig
 from point_perception.models.weights import load_weights, save_weights
 from point_perception.pipelines.clusters import FEATURES, KINDS, find_clusters
@@ -23,6 +23,8 @@ from point_perception.training.scan_samples import Points, mosaic_sampler
 from point_perception.training.scans import described, find_scans
 
 _STEPS, _LEARNING_RATE, _BATCH = 4000, 6e-3, 128
+# Training scenes are crowded with road users. Added to the logits in training only, this takes that prior back out.
+_EXCESS_LOG_ODDS = {'vehicle': 1.5, 'two_wheeler': 1.5, 'person': 0.5}
 _STEPS_PER_MOSAIC = 2.5
 _FIRST_SIMULATED_SEED = 1_000_000  # streets that the segmenter has not seen, so that it errs as it will in use
 
@@ -43,9 +45,13 @@ def train(job: Job) -> None:
     if not len(samples):
         raise InputError(f'The scans in {job.data} gave no labelled clusters.')
 
+    excess = torch.tensor(
+        [_EXCESS_LOG_ODDS.get(OBJECT_KINDS.get(label, ''), 0.0) for label in OBJECT_LABELS], device=job.device
+    )
+
     def next_loss() -> Tensor:
         rows = torch.randint(len(samples), (_BATCH,), device=job.device)
-        probabilities = network(_disturbed(samples[rows])).float().softmax(1)
+        probabilities = (network(_disturbed(samples[rows])).float() + excess).softmax(1)
         return -(probabilities * allowed[rows]).sum(1).add(1e-7).log().mean()
 
     provenance = job.provenance(described(files, job.simulated_scans), earlier)

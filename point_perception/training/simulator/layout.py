@@ -45,6 +45,7 @@ def lay_out(rng: Generator, travel_m: float = 0.0) -> Street:
     _two_wheelers(rng, street, int(bustle * rng.integers(8, 17)))
     _traffic(rng, street, min(bustle, 1) ** 0.5)
     _people(rng, street, int(bustle * rng.integers(15, 41)))
+    _seats(rng, street, int(min(bustle, 1) * rng.integers(1, 7)))
     _clutter(rng, street)
     return street
 
@@ -230,6 +231,21 @@ def _people(rng: Generator, street: Street, count: int) -> None:
         for _ in range(pick(rng, {1: 6, 2: 2.5, 3: 0.8, 5: 0.3})):
             count -= street.fit(people.person(rng), Label.PERSON, s, t, yaw + rng.normal(0, 0.2))
             s, t = s + rng.normal(0, 0.45), t + np.sign(t) * rng.uniform(0.55, 0.8)
+
+
+def _seats(rng: Generator, street: Street, count: int) -> None:
+    """Benches and cafe tables, with some of their places taken."""
+    for _ in range(count):
+        (s, t), yaw = _spot(rng, street, on_road=0.0), _any_yaw(rng)
+        if rng.random() < 0.5:
+            mesh, places = structures.bench(rng), [(0.1 + 0.6j * k, 0.0) for k in (-1, 0, 1)]
+        else:
+            mesh, places = structures.table(rng), [(-0.7 * 1j**k, k * np.pi / 2) for k in range(4)]
+        if street.fit(mesh, Label.FURNITURE, s, t, yaw):
+            for offset, turn in places:
+                if rng.random() < 0.55:
+                    spot = complex(s, t) + offset * np.exp(1j * yaw)
+                    street.add(people.seated(rng), Label.PERSON, spot.real, spot.imag, yaw + turn + rng.normal(0, 0.2))
 
 
 def _clutter(rng: Generator, street: Street) -> None:

@@ -41,7 +41,25 @@ def _body(rng: Generator, hip: Array, lean: float, legs: list[Limb], arms: list[
 
 @pooled(900)
 def person(rng: Generator) -> Mesh:
-    pose = pick(rng, {'walk': 0.45, 'stand': 0.28, 'sit': 0.14, 'crouch': 0.08, 'floor': 0.05})
+    return _posed(rng, pick(rng, {'walk': 0.5, 'stand': 0.32, 'sit': 0.05, 'crouch': 0.08, 'floor': 0.05}))
+
+
+@pooled(250)
+def seated(rng: Generator) -> Mesh:
+    return _posed(rng, 'sit')
+
+
+def _chair(rng: Generator) -> Mesh:
+    """Around a hip at the origin. Labelled scans count an occupied seat as part of its person."""
+    width, back = rng.uniform(0.45, 0.7), rng.uniform(0.2, 0.55)
+    parts = [
+        box((0.1, 0, -0.12), (0.5, width, 0.04), TUBING),
+        box((-0.2, 0, back / 2 - 0.1), (0.04, width, back), TUBING),
+    ]
+    return join(parts + [box((x, y * width / 2, -0.3), (0.04, 0.04, 0.4), TUBING) for x in (-0.15, 0.3) for y in SIDES])
+
+
+def _posed(rng: Generator, pose: str) -> Mesh:
     stride = rng.uniform(-0.45, 0.45) if pose == 'walk' else rng.normal(0, 0.05)
     lean = (
         rng.uniform(0.3, 0.8)
@@ -62,6 +80,8 @@ def person(rng: Generator) -> Mesh:
     parts = [_body(rng, np.zeros(3), lean, legs, arms)]
     if rng.random() < 0.2:
         parts.append(box(arms[0][1] - (0, 0.04, 0.17), rng.uniform((0.2, 0.08, 0.2), (0.45, 0.18, 0.4)), TROUSERS))
+    if pose == 'sit' and rng.random() < 0.7:
+        parts.append(_chair(rng))
     figure = join(parts)
     stature = (rng.uniform(1.0, 1.5) if rng.random() < 0.1 else rng.normal(1.71, 0.09)) / 1.75
     return figure.moved((0, 0, -figure.vertices[:, 2].min())).moved(scale=stature).centred()

@@ -8,7 +8,6 @@ from .shapes import Mesh, box, ellipsoid, join, lathe, lumpy, pick, pooled, shee
 
 # Furniture on two legs: its span, the legs' height, and each panel's centre (y, z), section and material.
 PANELLED: dict[str, tuple[float, float, list[tuple[tuple[float, float], tuple[float, float], int]]]] = {
-    'bench': (1.7, 0.45, [((0, 0.45), (0.45, 0.06), METAL), ((0.22, 0.72), (0.05, 0.3), METAL)]),
     'shelter': (3.6, 2.4, [((0, 2.4), (1.5, 0.12), METAL), ((0.6, 1.3), (0.03, 2.1), GLASS)]),
     'barrier': (2.0, 1.0, [((0, z), (0.04, 0.2), REFLECTOR) for z in (0.4, 0.9)]),
     'board': (0.8, 1.4, [((0, 0.9), (0.08, 1.1), MASONRY)]),
@@ -154,9 +153,8 @@ def furniture(rng: Generator) -> Mesh:
         sizes = rng.uniform((0.08, 0.08, 0.2), (0.8, 0.6, 0.75), (rng.integers(2, 4), 3))
         middles = vectors(*rng.normal(0, 0.06, (2, len(sizes))), sizes[:, 2].cumsum() - sizes[:, 2] / 2)
         mesh = join(box(middle, size, METAL) for middle, size in zip(middles, sizes, strict=True))
-    elif kind == 'table':
-        parasol = [lathe([0, 2, 2, 2.5], [0.03, 0.03, 1.3, 0], METAL)] * rng.integers(2)
-        mesh = join([lathe([0, 0.7, 0.7, 0.74, 0.74], [0.05, 0.05, 0.45, 0.45, 0], METAL), *parasol])
+    elif kind in ('bench', 'table'):
+        mesh = bench(rng) if kind == 'bench' else table(rng)
     elif kind == 'meter':
         mesh = join([tube((0, 0, 0), (0, 0, 1), 0.05, METAL), box((0, 0, 1.15), (0.35, 0.28, 0.55), METAL)])
     else:
@@ -164,6 +162,20 @@ def furniture(rng: Generator) -> Mesh:
         parts = [box((0, y, z), (span, *section), material) for (y, z), section, material in panels]
         mesh = join(parts + [box((x * span, 0, legs / 2), (0.07, 0.2, legs), METAL) for x in (-0.47, 0.47)])
     return mesh.moved(scale=rng.uniform(0.85, 1.2, 3)).centred()
+
+
+@pooled(30)
+def bench(rng: Generator) -> Mesh:
+    """Its sitters face +x."""
+    length, top = rng.uniform(1.6, 2.4), rng.uniform(0.7, 0.95)
+    slats = [box((0, 0, 0.42), (0.5, length, 0.05), METAL), box((-0.35, 0, top - 0.15), (0.05, length, 0.3), METAL)]
+    return join(slats + [box((-0.08, y * length, 0.2), (0.55, 0.06, 0.4), METAL) for y in (-0.42, 0.42)])
+
+
+@pooled(20)
+def table(rng: Generator) -> Mesh:
+    radius, parasol = rng.uniform(0.3, 0.5), [lathe([0, 2, 2, 2.5], [0.03, 0.03, 1.3, 0], METAL)] * rng.integers(2)
+    return join([lathe([0, 0.7, 0.7, 0.74, 0.74], [0.05, 0.05, radius, radius, 0], METAL), *parasol])
 
 
 @pooled(500)

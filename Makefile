@@ -11,6 +11,7 @@ ifdef ROS_DISTRO
   PYTHON ?= /usr/bin/python3
   VENV_OPTIONS := --system-site-packages
   ROS := 'numpy<2'
+  ROS_TEST := 'rerun-sdk[numpy1]'
 else
   PYTHON ?= python3
   ROS := -r requirements/ros-wheels.txt

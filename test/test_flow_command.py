@@ -1,6 +1,8 @@
 """`point-perception flow`, its messages and the calibration."""
 
 import dataclasses
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -94,9 +96,20 @@ def test_a_calibration_comes_from_the_bag_or_a_file_and_losses_are_told(tmp_path
     run(record(tmp_path / 'b', skip=(7, 8)), '-o', tmp_path / 'b.npy', '--calibration', tmp_path / 'lens.yaml')
     a, b = np.load(tmp_path / 'a.npy'), np.load(tmp_path / 'b.npy')
     assert a.tobytes() == b.tobytes() and a['undistorted_x'][0] < -3 and a['x'][0] == 0
+    (tmp_path / 'lens.yaml').write_text(ROS_YAML.replace('96', '50'))
     with pytest.raises(InputError, match='for 50 x 64 pixels'):
-        run(record(tmp_path / 'c', lens=dataclasses.replace(LENS, sensor=Sensor(50, HEIGHT))), '-o', tmp_path / 'c.npy')
+        run(tmp_path / 'b', '-o', tmp_path / 'c.npy', '--calibration', tmp_path / 'lens.yaml')
     assert not list(tmp_path.glob('c.npy')) + list(tmp_path.glob('.*'))
+
+
+def test_a_bags_unfit_calibration_and_malformed_message_cost_only_themselves(tmp_path):
+    bag = record(tmp_path / 'in', lens=dataclasses.replace(LENS, sensor=Sensor(50, HEIGHT)))
+    with closing(sqlite3.connect(bag / 'in.db3')) as database, database:
+        database.execute('UPDATE messages SET data = substr(data, 1, 30) WHERE timestamp = ?', [STAMP_NS + 7])
+    summary = run(bag, '-o', tmp_path / 'out.npy')
+    assert 'for 50 x 64 pixels' in summary and 'left out. These 30 bytes are truncated' in summary
+    rows = np.load(tmp_path / 'out.npy')
+    assert len(rows) == EVENTS.size - list(in_packets(EVENTS))[7].size and 'undistorted_x' not in rows.dtype.names
 
 
 def test_nothing_is_overwritten_unasked_nor_ever_the_input(tmp_path):
@@ -118,7 +131,7 @@ def test_calibration_files(tmp_path):
     path = tmp_path / 'lens.yaml'
     for text, coefficients in ((ROS_YAML, LENS.coefficients), (KALIBR_YAML, LENS.coefficients[:4])):
         path.write_text(text)
-        assert read_calibration(path) == dataclasses.replace(LENS, coefficients=coefficients)
+        assert read_calibration(str(path)) == dataclasses.replace(LENS, coefficients=coefficients)
     for text, cause in [
         ('', 'not a YAML file of'),
         ('{', 'not a YAML file of'),

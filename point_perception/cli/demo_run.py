@@ -1,6 +1,5 @@
 """The demo itself. Its figures and its picture come from the messages that arrived, not from a second run."""
 
-import math
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -18,9 +17,9 @@ from point_perception.formats.outputs import FILTERED, LABELED, MARKERS, Output
 from point_perception.formats.picture import save_picture
 from point_perception.formats.pointcloud2 import view_records
 from point_perception.formats.recordings import Frame
-from point_perception.formats.scene_objects import CUBE
+from point_perception.formats.shots import marker_objects
 from point_perception.nodes.probe import Trial, probed_node
-from point_perception.pipelines.scene import NO_LABEL, Scene, SceneObject
+from point_perception.pipelines.scene import NO_LABEL, Scene
 
 _TOPICS = {output: f'/lidar_classify/output/{output.topic}' for output in (LABELED, FILTERED, MARKERS)}
 
@@ -49,18 +48,7 @@ def run_demo(frames: Iterable[Frame], parameters: dict[str, object], folder: Pat
 
 def _shown_scene(records: NDArray[Any], markers: Any, class_names: tuple[str, ...]) -> Scene:
     """As much of the Scene as RViz is sent: no obstacle mask, scores or hulls."""
-    objects = tuple(
-        SceneObject(
-            label=box.ns,
-            score=1.0,
-            center=np.array([box.pose.position.x, box.pose.position.y, box.pose.position.z]),
-            size=np.array([box.scale.x, box.scale.y, box.scale.z]),
-            yaw=2 * math.atan2(box.pose.orientation.z, box.pose.orientation.w),
-            footprint=np.empty((0, 2)),
-        )
-        for box in markers.markers
-        if box.type == CUBE
-    )
+    objects = marker_objects(markers)
     labels = records['label'].astype(np.uint8)
     return Scene(class_names, labels, records['probability'], labels != NO_LABEL, records['instance'], objects)
 

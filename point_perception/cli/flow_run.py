@@ -1,5 +1,6 @@
 """Takes a whole recording through the flow, with a progress bar and a count of its faults."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,7 +29,8 @@ class FlowJob:
     def __call__(self, source: Path, target: Target) -> str:
         lens = read_calibration(self.calibration) if self.calibration else read_bag_lens(source, self.topic)
         messages = read_event_messages(source, self.topic, self.size)
-        recording = Recording(source.name, messages, FlowStream(self.weights, self.device, lens))
+        stream = FlowStream(self.weights, self.device, lens)
+        recording = Recording(source.name, messages, stream, needs_lens=self.calibration is not None)
         if target.suffix:
             write_flow_array(target.path, recording)
         else:
@@ -37,8 +39,10 @@ class FlowJob:
 
 
 class Recording:
-    def __init__(self, name: str, messages: Iterable[tuple[int, EventMessage]], stream: FlowStream) -> None:
-        self._name, self._messages, self._stream = name, messages, stream
+    def __init__(
+        self, name: str, messages: Iterable[tuple[int, EventMessage]], stream: FlowStream, needs_lens: bool = False
+    ) -> None:
+        self._name, self._messages, self._stream, self._needs_lens = name, messages, stream, needs_lens
         self._lost = self._rejected = 0
         self._cause = ''
 
@@ -52,13 +56,23 @@ class Recording:
                 except InputError as error:
                     self._rejected, self._cause = self._rejected + 1, f' {error}'
                     continue
-                stream.check_lens()
+                self._check_lens()
                 progress.update(stream.events - progress.n)
                 yield from ((time_ns, stamped) for stamped in finished)
         if not stream.events:
             outside = f" {stream.outside:,} lie outside the sensor's size." if stream.outside else ''
             raise InputError(f'{self._name} holds no usable events.{self._cause}{outside}')
         yield from ((time_ns, stamped) for stamped in stream.flush())
+
+    def _check_lens(self) -> None:
+        """A calibration that was only found in the bag must not stand in the way of the flow."""
+        try:
+            self._stream.check_lens()
+        except InputError as error:
+            if self._needs_lens:
+                raise
+            logging.getLogger(__name__).warning(f'{error} It is not used.')
+            self._stream.lens = None
 
     def summary(self) -> str:
         faults = {

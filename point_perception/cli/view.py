@@ -57,7 +57,8 @@ def view(
         raise click.UsageError('A PNG holds one frame. Choose it with --start, or write a GIF.')
     if kind == '.rrd' and find_spec('rerun') is None:
         raise click.ClickException(
-            'Rerun is not installed. Run `pip install rerun-sdk`, or write a picture: -o view.png'
+            "Rerun is not installed. Run `pip install rerun-sdk` (beside NumPy 1, 'rerun-sdk[numpy1]'), "
+            'or write a picture: -o view.png'
         )
     if not (output or web or os.environ.get('DISPLAY') or os.environ.get('WAYLAND_DISPLAY')):
         raise click.ClickException('There is no display. Pass --web 9090, or -o with a .png, .gif or .rrd.')

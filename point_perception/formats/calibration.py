@@ -20,9 +20,9 @@ def lens_of(info: Any) -> Lens | None:
     return _lens(info.width, info.height, matrix, info.distortion_model, coefficients) if matrix[0] else None
 
 
-def read_calibration(path: Path) -> Lens:
+def read_calibration(path: str | Path) -> Lens:
     try:
-        camera = yaml.safe_load(path.read_bytes()) or {}
+        camera = yaml.safe_load(Path(path).read_bytes()) or {}
         if 'cam0' not in camera:
             matrix, coefficients = camera['camera_matrix']['data'], camera['distortion_coefficients']['data']
             model = camera.get('distortion_model', 'plumb_bob')

@@ -1,5 +1,6 @@
 """A bag, a Prophesee .raw file or an .npz file as one sequence of event messages."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from io import BufferedReader
@@ -31,6 +32,7 @@ _PACKET_US = 4000  # as Prophesee's driver cuts them
 _CHUNK_BYTES = 2**20
 # Older .raw headers name only the camera's generation.
 _GENERATIONS = {'genx320': (320, 320), 'gen4': (1280, 720), 'imx636': (1280, 720), 'gen3': (640, 480)}
+_LOG = logging.getLogger(__name__)
 
 
 def read_event_messages(
@@ -40,8 +42,7 @@ def read_event_messages(
     if not path.exists():
         raise InputError(f'{path} does not exist.')
     if is_bag(path):
-        messages = read_bag(path, event_topic(path, topic_types(path), topic))
-        return ((m.time_ns, parse_event_message(m.data, m.type_name, m.is_ros1)) for m in messages)
+        return _read_bag_events(path, event_topic(path, topic_types(path), topic))
     refuse_topic_of_files(path, topic)
     if path.suffix.lower() not in EVENT_READERS:
         raise InputError(f'{path} is not a bag, a Prophesee .raw file or an .npz file.')
@@ -76,7 +77,11 @@ def read_bag_lens(path: Path, topic: str | None) -> Lens | None:
     types = topic_types(path)
     beside = re.sub(r'[^/]+$', 'camera_info', event_topic(path, types, topic))
     infos = read_bag(path, beside) if types.get(beside) == CAMERA_INFO else ()
-    return next((lens_of(info.deserialized()) for info in infos), None)
+    try:
+        return next((lens_of(info.deserialized()) for info in infos), None)
+    except InputError as error:  # the flow needs none
+        _LOG.warning(f'{beside} is not used: {error}')
+        return None
 
 
 def packets_of(chunks: Iterable[Events], sensor: Sensor) -> Iterator[tuple[int, EventMessage]]:
@@ -92,6 +97,23 @@ def packets_of(chunks: Iterable[Events], sensor: Sensor) -> Iterator[tuple[int, 
 
 def event_topic(path: Path, types: dict[str, str], wanted: str | None) -> str:
     return choose_topic(path, types, wanted, EVENT_TYPES, 'event', 'Nor does it have an EventArray topic.')
+
+
+def _read_bag_events(path: Path, topic: str) -> Iterator[tuple[int, EventMessage]]:
+    """As in the node, a malformed message costs only itself."""
+    good, bad, cause = 0, 0, ''
+    for message in read_bag(path, topic):
+        try:
+            parsed = parse_event_message(message.data, message.type_name, message.is_ros1)
+        except InputError as error:
+            bad, cause = bad + 1, cause or str(error)
+            continue
+        good += 1
+        yield message.time_ns, parsed
+    if bad and not good:
+        raise InputError(f'No message on {topic} can be read. {cause}')
+    if bad:
+        _LOG.warning(f'{bad:,} of {good + bad:,} messages on {topic} were left out. {cause}')
 
 
 def _read_raw(path: Path, size: tuple[int, int] | None) -> Iterator[tuple[int, EventMessage]]:

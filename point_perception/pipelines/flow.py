@@ -125,7 +125,9 @@ class _Run:
             self._origin_us = self._encoded_us
         device, ticks = self._estimator.kernel_device, (until_us - self._encoded_us) // TICK_US
         count, seen = map(int, pending.t_us.searchsorted([until_us, until_us + LOOKAHEAD_US]))
-        t, keys = torch.from_numpy(pending.take(slice(seen)).packed(self._estimator.sensor, self._origin_us)).to(device)
+        packed = pending.take(slice(seen)).packed(self._estimator.sensor, self._origin_us)
+        # Row by row: Triton compiles anew for an unaligned pointer, which would stall a stream after its warm-up.
+        t, keys = (torch.from_numpy(row).to(device) for row in packed)
         if limit and count > limit:
             subset = np.arange(int(limit)) * count // int(limit)
             rows, chosen = torch.from_numpy(subset).to(device), pending.take(subset)

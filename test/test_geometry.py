@@ -14,7 +14,6 @@ from point_perception.geometry.heights import eroded, opened
 from point_perception.geometry.padding import padded
 from point_perception.geometry.voxels import Voxels
 
-
 GPU = torch.cuda.is_available()
 
 

@@ -18,8 +18,8 @@ def shape(name):
     if name == 'tyre':
         return Mesh.create_torus(0.24, 0.11).translate([0, 0, 0.11])
     body = Mesh()
-    for (x, y), radii in [((0, 0.8), (0.09, 0.11, 0.1)), ((0, 0.35), (0.24, 0.38, 0.14)), ((0.1, -0.45), (0.09, 0.48, 0.09)),
-                          ((-0.12, -0.45), (0.09, 0.48, 0.09))]:  # fmt: skip
+    head, trunk, leg = (0.09, 0.11, 0.1), (0.24, 0.38, 0.14), (0.09, 0.48, 0.09)
+    for x, y, radii in [(0, 0.8, head), (0, 0.35, trunk), (0.1, -0.45, leg), (-0.12, -0.45, leg)]:
         body += Mesh.create_sphere(1).transform(np.diag([*radii, 1])).translate([x, y, radii[2]])
     return body
 
@@ -63,7 +63,42 @@ def test_bare_ground_is_removed(classifier, slope):
     xyz = np.random.default_rng(0).uniform([-30, -30, -1.8], [30, 30, -1.79], (100_000, 3))
     xyz[:, 2] += slope * xyz[:, 0].clip(5)
     scene = classifier(xyz)
-    assert scene.obstacle.mean() < 0.01 and not scene.objects
+    assert scene.obstacle.mean() < 0.001 and all(found.label == 'unknown' for found in scene.objects)
+
+
+def scan_of_boxes(boxes, sensor_m, elevations_deg):
+    """A lidar's view of a floor and of boxes (x from, to, y from, to, z from, to), and which box each point is on."""
+    up, around = np.meshgrid(np.radians(elevations_deg) + 1e-9, np.linspace(-np.pi, np.pi, 900) + 1e-3)
+    rays = np.c_[(np.cos(up) * np.cos(around)).ravel(), (np.cos(up) * np.sin(around)).ravel(), np.sin(up).ravel()]
+    faces = np.reshape([*boxes, (-60, 60, -60, 60, -1, 0)], (-1, 1, 3, 2)) - np.c_[[0, 0, sensor_m]]
+    crossings = np.sort(faces / rays[..., None])
+    enter, leave = crossings[..., 0].max(2), crossings[..., 1].min(2)
+    reach = np.where((enter > 0) & (enter < leave), enter, np.inf)
+    seen = reach.min(0) < 45
+    ranges = reach.min(0)[seen] + np.random.default_rng(0).normal(0, 0.01, seen.sum())
+    return rays[seen] * ranges[:, None], reach.argmin(0)[seen]
+
+
+WALLS = [(-60, 60, 14, 15, 0, 6), (-60, 60, -15, -14, 0, 6)]
+ROOM = [(-6, 6, 4, 5, 0, 3), (-6, 6, -5, -4, 0, 3), (6, 7, -4, 4, 0, 3), (-7, -6, -4, 4, 0, 3)]
+FLAT_OBSTACLES = {
+    'low loader': ([(4, 14, -1.5, 1.5, 0.3, 0.6), *WALLS], 1.8, np.linspace(-25, 3, 64)),
+    'slab': ([(5, 9, -2, 2, 0, 0.5), *WALLS], 1.8, np.linspace(-25, 3, 64)),
+    'garage ceiling': ([(-30, 30, -30, 30, 2.3, 2.5)], 1.9, np.linspace(-15, 15, 16)),
+    'ceiling over an upward lidar': (
+        [(-30, 30, -30, 30, 4, 4.2), (20, 21, -30, 30, 0, 4)],
+        0.5,
+        np.linspace(-3, 52, 64),
+    ),
+    'walls in a 2D scan': (ROOM, 0.3, [0]),
+}
+
+
+@pytest.mark.parametrize('name', FLAT_OBSTACLES)
+def test_flat_things_that_are_not_ground_stay(classifier, name):
+    xyz, box = scan_of_boxes(*FLAT_OBSTACLES[name])
+    above_the_floor = (box == 0) & (xyz[:, 2] + FLAT_OBSTACLES[name][1] > 0.25)
+    assert classifier(xyz).obstacle[above_the_floor].mean() > 0.97
 
 
 @pytest.fixture(scope='module')

@@ -29,11 +29,15 @@ def train(recipe: str, output: Path, device: str, simulated_scans: int | None, f
     """Train a network. The output is rewritten every 500 steps, so an interrupted run leaves usable weights."""
     # Training meets thousands of matrix shapes, and is slower if their kernels are compiled again and again.
     os.environ.setdefault('ONEDNN_PRIMITIVE_CACHE_CAPACITY', '4096')
+    import torch
+
     from point_perception.geometry.backend import choose_device
     from point_perception.training.job import Job
 
     if recipe != 'flow' and options['data'] is None:
         raise click.UsageError(f'The {recipe} recipe needs --data.')
+    if not hasattr(torch.optim, 'Muon'):
+        raise click.ClickException(f'Training needs torch 2.9 or later, and this is {torch.__version__}.')
     if output.exists() and not force:
         raise click.ClickException(f'{output} exists. Choose another name, or pass --force.')
     output.parent.mkdir(parents=True, exist_ok=True)

@@ -4,8 +4,12 @@ from collections.abc import Sequence
 
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from point_perception.models.row_feed import Linear
+
+# Not cuDNN, which builds a graph for each number of tokens that it meets, and so would stall on every new scan.
+_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Attention(nn.Module):
@@ -30,7 +34,8 @@ class Attention(nn.Module):
         """Let x attend to y (equation 6), or to itself (equation 5)."""
         key, value = self.key_value(x if y is None else y).chunk(2, -1)
         query, key, value = (t.unflatten(-1, (self.heads, -1)).transpose(1, 2) for t in (self.query(x), key, value))
-        attended = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        with sdpa_kernel(_BACKENDS):
+            attended = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
         x = self.attended_norm(x + F.dropout(self.merge(attended), self.dropout, self.training))
         if not self.hidden:
             return x

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 
 from point_perception.models.point_transformer import PointTransformerClassifier
@@ -41,6 +40,6 @@ class ObjectClassifier(nn.Module):
         """Each cluster's label and its probability. Doubt between car and truck does not make a vehicle unknown."""
         probabilities = self(clusters).softmax(1)
         kinds = [OBJECT_KINDS.get(label, label) for label in self.config.labels]
-        by_kind = probabilities @ torch.tensor([[float(a == b) for a in kinds] for b in kinds])
+        by_kind = probabilities @ probabilities.new_tensor([[float(a == b) for a in kinds] for b in kinds])
         scores, best = (probabilities * (by_kind >= by_kind.amax(1, keepdim=True) - 1e-6)).max(1)
         return [self.config.labels[i] for i in best.tolist()], scores.tolist()

@@ -18,6 +18,7 @@ from point_perception.pipelines.boxes import fit_objects
 from point_perception.pipelines.clusters import find_clusters
 from point_perception.pipelines.ground import GroundFrame
 from point_perception.pipelines.limits import MAX_POINTS, MAX_VOXELS
+from point_perception.pipelines.obstacles import is_one_layer
 from point_perception.pipelines.returns import Returns, as_points, intensity_ranks, nearest_voxels, usable_returns
 from point_perception.pipelines.scan_frame import scan_frame
 from point_perception.pipelines.scene import NO_LABEL, Scene, SceneObject
@@ -68,6 +69,8 @@ class LidarClassifier:
         returns = nearest_voxels(returns, self.segmenter.config.voxel_m, MAX_VOXELS)
         frame = scan_frame(returns.xyz)
         segmentation = self.segment(frame.level(returns.xyz), intensity_ranks(returns.intensity))
+        if segmentation.obstacle.float().mean() < 0.5 and is_one_layer(returns.xyz):
+            segmentation.obstacle.fill_(True)
         instances, objects = self._find_objects(returns, frame, segmentation)
         return self._scene(returns, segmentation.probabilities, segmentation.obstacle, instances, objects)
 

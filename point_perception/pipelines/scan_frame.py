@@ -7,11 +7,23 @@ from torch import Tensor
 from point_perception.pipelines.ground import GroundFrame, find_ground
 
 _SPREAD_M = 15.0  # points count less the farther they are from the middle, so that stray ones do not move the frame
+_CEILING_M = 0.5
 _TIE = 1e-6  # a symmetric cloud has no axis of its own, and rounding must not choose one
 
 
 def scan_frame(xyz: Tensor) -> GroundFrame:
     """For (3, n) points: on the ground under their middle, with x along their longest spread."""
+    frame = _fitted_frame(xyz)
+    if frame.offset[2] < -_CEILING_M:
+        # The surface is over the origin. Things stand on ground, and hang under a ceiling.
+        height = frame.level(xyz)[:, 2]
+        under = height < -_CEILING_M
+        if under.sum() > (height > _CEILING_M).sum():
+            return _fitted_frame(xyz[:, under])
+    return frame
+
+
+def _fitted_frame(xyz: Tensor) -> GroundFrame:
     offsets = xyz.double()  # float64 sums do not show the order of the points
     middle = offsets.mean(1)
     offsets = offsets - middle[:, None]

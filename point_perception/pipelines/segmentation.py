@@ -5,14 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from point_perception.geometry.heights import opened, summed_around
 from point_perception.models.scan_segmenter import ScanSegmenter, VoxelScan, voxelize
-
-_BUMP_COLUMNS = 2  # anything under 2.5 m wide is a bump on the ground, not a step in it
-_AMID = 0.7  # the mean probability of road around a place that puts it on the road
-_ROAD_CLEARANCE, _ROAD_BUMP_COLUMNS = 0.5, 3  # roads are smooth, so lower and wider bumps are things on them
-_LEAST_VOXELS = 100  # fewer show no surface, and say nothing about where the ground is
-_PLANT_DISCOUNT = 0.9  # doubt between lawn and weeds says little about whether there is an obstacle
+from point_perception.pipelines.obstacles import confident_ground
 
 
 class Segmentation(NamedTuple):
@@ -26,15 +20,13 @@ class Segmentation(NamedTuple):
 def segment(
     network: ScanSegmenter, xyz: Tensor, ranks: Tensor | None, ground_probability: float, ground_clearance_m: float
 ) -> Segmentation:
-    """Ground is removed only where the network and the geometry agree."""
     config = network.config
     scan = voxelize(xyz, ranks, config.voxel_m)
     logits, votes = network(scan)
     probabilities = logits.T.to(torch.float32, memory_format=torch.contiguous_format).softmax(0)
-    against = 1 - _PLANT_DISCOUNT * summed(probabilities, config.classes, ('vegetation',))
-    ground = summed(probabilities, config.classes, config.ground_classes) > ground_probability * against
-    ground &= _is_flush(scan, xyz[:, 2], ground, summed(probabilities, config.classes, ('road',)), ground_clearance_m)
-    ground &= len(scan.xyz) >= _LEAST_VOXELS
+    chances = {name: summed(probabilities, config.classes, (name,)) for name in ('road', 'terrain', 'vegetation')}
+    chances['ground'] = summed(probabilities, config.classes, config.ground_classes)
+    ground = confident_ground(scan, xyz[:, 2], chances, ground_probability, ground_clearance_m)
     return Segmentation(scan, config.classes, probabilities, votes, ~ground)
 
 
@@ -45,12 +37,3 @@ def summed(probabilities: Tensor, classes: tuple[str, ...], names: tuple[str, ..
         if name in names:
             total += row
     return total
-
-
-def _is_flush(scan: VoxelScan, z: Tensor, ground: Tensor, road: Tensor, clearance_m: float) -> Tensor:
-    """The points within the clearance of the surface that the ground points around them form."""
-    columns = scan.columns.of_rows(scan.voxels.parent)
-    surface = columns.mean(z, ground)
-    on_road = summed_around((columns.mean(road, ground) - _AMID).nan_to_num_(posinf=0), _BUMP_COLUMNS) > 0
-    road_limit = opened(surface, _ROAD_BUMP_COLUMNS) + _ROAD_CLEARANCE * clearance_m
-    return z <= columns.at_points(road_limit.where(on_road, opened(surface, _BUMP_COLUMNS) + clearance_m))

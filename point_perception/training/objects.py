@@ -25,7 +25,7 @@ from point_perception.training.scans import described, find_scans
 _STEPS, _LEARNING_RATE, _BATCH = 4000, 6e-3, 128
 # Training scenes are crowded with road users. Added to the logits in training only, this takes that prior back out.
 _EXCESS_LOG_ODDS = {'vehicle': 1.5, 'two_wheeler': 1.5, 'person': 0.5}
-_STEPS_PER_MOSAIC = 2.5
+_STEPS_PER_MOSAIC, _MOSAICS_PER_MINUTE = 2.5, 500
 _FIRST_SIMULATED_SEED = 1_000_000  # streets that the segmenter has not seen, so that it errs as it will in use
 
 
@@ -38,9 +38,8 @@ def train(job: Job) -> None:
     files, schedule = find_scans(job.data, 'train'), job.schedule(_STEPS, _LEARNING_RATE)
     sampler = mosaic_sampler(files, range(_FIRST_SIMULATED_SEED, _FIRST_SIMULATED_SEED + job.simulated_scans), job.seed)
     pipeline = LidarClassifier(device=job.device, settings=LidarSettings(objects=False))
-    made = [
-        _examples(pipeline, sampler()) for _ in trange(int(schedule.steps / _STEPS_PER_MOSAIC) + 1, desc='Clustering')
-    ]
+    mosaics = min(schedule.steps / _STEPS_PER_MOSAIC, _MOSAICS_PER_MINUTE * (job.minutes or np.inf))
+    made = [_examples(pipeline, sampler()) for _ in trange(int(mosaics) + 1, desc='Clustering')]
     samples, allowed = (torch.from_numpy(np.concatenate(part)).to(job.device) for part in zip(*made, strict=True))
     if not len(samples):
         raise InputError(f'The scans in {job.data} gave no labelled clusters.')

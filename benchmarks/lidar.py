@@ -28,7 +28,9 @@ def main(paths):
     print(f'{whole.device}\n| Points | Labels (ms) | With objects (ms) | Peak (MB) | Open3D normals (ms) |')
     rows = []
     for clouds in ([scan[::8] for scan in scans], scans, [merged(scans[0], 7)], [merged(scans[0], 10)]):
-        rows.append((clouds, median_ms(labels, clouds), median_ms(whole, clouds), peak_mb(whole.device)))
+        # The two take turns, so that a shared machine's drift falls on both.
+        turns = [[median_ms(classifier, clouds, repeats=2) for classifier in (labels, whole)] for _ in range(3)]
+        rows.append((clouds, *np.median(turns, 0), peak_mb(whole.device)))
     for clouds, *figures in rows:  # Open3D comes last, so that it adds nothing to the peak
         figures.append(median_ms(open3d_normals, clouds, repeats=2))
         print(f'| {len(clouds[0]):,} |', *(f'{figure:.0f} |' for figure in figures))

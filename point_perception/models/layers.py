@@ -12,7 +12,7 @@ Network = TypeVar('Network', bound=nn.Module)
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
 # oneDNN, and torch in front of it, each keep 1,024 kernels, which varying sizes fill with a gigabyte. A scan uses 41.
 for _variable in ('ONEDNN_PRIMITIVE_CACHE_CAPACITY', 'LRU_CACHE_CAPACITY'):
-    os.environ.setdefault(_variable, '128')
+    os.environ.setdefault(_variable, '256')
 
 
 class Dense(nn.Module):

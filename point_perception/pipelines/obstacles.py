@@ -6,9 +6,9 @@ from torch import Tensor
 from point_perception.geometry.heights import eroded, opened, summed_around
 from point_perception.models.scan_segmenter import VoxelScan
 
-_PLANT_DISCOUNT = 0.9  # doubt between lawn and weeds says little about whether there is an obstacle
+_PLANT_DISCOUNT = 0.95  # doubt between lawn and weeds says little about whether there is an obstacle
 _LEAST_VOXELS = 100  # fewer show no surface, and say nothing about where the ground is
-_AMID = 0.7  # the mean probability of road around a place that puts it on the road
+_AMID = 0.75  # the mean probability of road around a place that puts it on the road
 # What is narrower than this many columns to each side, and higher than this many clearances, stands on the ground.
 _BUMP = 2, 1.0
 _BUMP_ON_ROAD = 3, 0.5  # roads are smooth

@@ -32,9 +32,10 @@ def _fitted_frame(xyz: Tensor) -> GroundFrame:
     shift, spread = weighted.sum(1).cpu().numpy(), (weighted @ offsets.T).cpu().numpy()
     middle, spread = middle.cpu().numpy() + shift, spread - np.outer(shift, shift)
     rotation = _facing(np.eye(3), spread, shift)
-    # The ground is sought in cells, which must lie the same way each time too.
-    ground = find_ground(GroundFrame(rotation, -rotation @ middle).level(xyz).T)
-    rotation = _facing(ground.rotation @ rotation, spread, shift)
+    # The ground is sought in cells, which must lie the same way each time too: the second time, they are level.
+    for _ in range(2):
+        ground = find_ground(GroundFrame(rotation, -rotation @ middle).level(xyz).T)
+        rotation = _facing(ground.rotation @ rotation, spread, shift)
     return GroundFrame(rotation, ground.offset - rotation @ middle)
 
 

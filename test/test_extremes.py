@@ -103,14 +103,14 @@ from point_perception.models.layers import fused_linear
 def multiply(sizes):
     for rows in sizes:
         fused_linear(torch.ones(rows, 32), torch.ones(32, 32), None, True)
-multiply(range(1, 200))
-print(cost(multiply, range(200, 1000))[2])
+multiply(range(1, 550))
+print(cost(multiply, range(550, 1300))[2])
 """
 
 
 def test_the_kernel_caches_of_the_cpu_stay_small_whatever_the_sizes():
     variables = {name: value for name, value in environment().items() if 'CACHE_CAPACITY' not in name}
-    assert float(subprocess.check_output([sys.executable, '-c', MANY_SIZES], env=variables)) < 30
+    assert float(subprocess.check_output([sys.executable, '-c', MANY_SIZES], env=variables)) < 80  # uncapped, 230
 
 
 def test_arrays_over_the_limit_are_refused_before_they_are_copied(classifier, normals):

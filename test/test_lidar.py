@@ -150,8 +150,7 @@ def test_no_kernel_is_left_to_compile_after_warming_up(street, tmp_path):
     np.save(tmp_path / 'street.npy', street)
     code = """if True:
         import gc, sys, numba, numpy
-        from benchmarks.agreement import moved
-from point_perception import LidarClassifier
+        from point_perception import LidarClassifier
         def compiled():
             return sum(len(f.signatures) for f in gc.get_objects() if type(f) is numba.core.registry.CPUDispatcher)
         classifier = LidarClassifier()

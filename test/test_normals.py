@@ -58,7 +58,7 @@ def plane(count=2000):
 
 def test_true_normals_are_those_of_the_points(part):
     assert np.median(degrees(pca(part[0], 8), part[1])) < 1
-    scan = simulate_scan(2, 'hdl32', range_noise_m=0)
+    scan = simulate_scan(2, 'hdl64', range_noise_m=0)
     walls = np.flatnonzero((scan.labels == 50) | (scan.labels == 40))[::10]
     assert np.median(degrees(pca(scan.points[:, :3], 60, walls), scan.normals[walls])) < 2
     assert_allclose(np.linalg.norm(scan.normals, axis=1), 1, atol=1e-5)

@@ -15,7 +15,7 @@ SAMPLE_POINTS, FEATURES = 24, 4 + 2 * len(KINDS) + 8
 MAX_OBJECTS = 512
 
 _ROAD_USER = 0.3  # the probability from which a voxel's vote is followed
-_VEHICLE_LINK, _SMALL_LINK = (1.3, 0.25), (0.3, 0.5)  # metres between votes, and the saddle of `components`
+_VEHICLE_LINK, _SMALL_LINK = (1.3, 0.25), (0.25, 0.6)  # metres between votes, and the saddle of `components`
 _CLUTTER_LINK_M = 0.6
 _MIN_POINTS, _MIN_CLUTTER_POINTS = 5, 12
 # Clutter is an object only if it stands on the ground and is small. Walls and plants stay obstacle points.

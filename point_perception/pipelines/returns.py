@@ -31,7 +31,7 @@ def as_points(points: ArrayLike | Tensor, device: torch.device) -> Tensor:
         raise InputError(f'Points must be an (n, 3) or (n, 4) array of numbers: {error}') from error
     if array.ndim != 2 or array.shape[1] not in (3, 4) or array.dtype.kind not in 'fiu':
         raise InputError(
-            f'Points must be numbers of shape (n, 3), or (n, 4) with intensity, not {array.dtype} {array.shape}.'
+            f'Points must be (n, 3) numbers, or (n, 4) with intensity, not {array.dtype} of shape {array.shape}.'
         )
     check_size(len(array))
     dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64

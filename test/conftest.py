@@ -76,3 +76,11 @@ def extra_messages():
 
     with message_packages():
         yield
+
+
+@pytest.fixture(scope='module')
+def peer(ros):
+    from live import Peer
+
+    with Peer() as peer:
+        yield peer

@@ -33,12 +33,6 @@ POINTS = random_points(1000)
 
 
 @pytest.fixture(scope='module')
-def peer(ros):
-    with Peer() as peer:
-        yield peer
-
-
-@pytest.fixture(scope='module')
 def link(peer):
     """The node's input, and the lists of its labelled and filtered clouds."""
     with ExitStack() as stack:

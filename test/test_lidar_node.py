@@ -57,12 +57,6 @@ def scan():
 
 
 @pytest.fixture(scope='module')
-def peer(ros):
-    with Peer() as peer:
-        yield peer
-
-
-@pytest.fixture(scope='module')
 def node(peer):
     # Simulated time with no /clock is the harder case: nothing in the node may wait for it.
     with peer.start('lidar_classify_node', '-p', 'use_sim_time:=true') as process:

@@ -21,7 +21,7 @@ from point_perception.formats.event_codecs import MAX_PACKET_EVENTS, Mono
 from point_perception.formats.pointcloud2 import pack_points, unpack_cloud
 from point_perception.nodes.messages import new_ros_message
 from point_perception.pipelines.clusters import MAX_OBJECTS
-from point_perception.pipelines.lidar import MAX_POINTS
+from point_perception.pipelines.limits import MAX_POINTS
 from point_perception.pipelines.scene import NO_LABEL
 
 MOST_MB = 500  # a grid over the outlier's extent, or all pairs of the identical points, would take terabytes

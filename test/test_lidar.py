@@ -17,7 +17,8 @@ from point_perception.errors import InputError
 from point_perception.models.layers import Dense, for_inference
 from point_perception.pipelines import lidar
 from point_perception.pipelines.ground import find_ground
-from point_perception.pipelines.lidar import MAX_POINTS, LidarSettings
+from point_perception.pipelines.lidar import LidarSettings
+from point_perception.pipelines.limits import MAX_POINTS
 from point_perception.pipelines.scene import NO_LABEL
 from point_perception.training.classes import class_sets
 from point_perception.training.metrics import LabelScore

@@ -17,14 +17,12 @@ from point_perception.models.weights import load_weights
 from point_perception.pipelines.boxes import fit_objects
 from point_perception.pipelines.clusters import find_clusters
 from point_perception.pipelines.ground import GroundFrame
-from point_perception.pipelines.limits import MAX_POINTS, MAX_VOXELS
+from point_perception.pipelines.limits import MAX_VOXELS
 from point_perception.pipelines.obstacles import is_one_layer
 from point_perception.pipelines.returns import Returns, as_points, intensity_ranks, nearest_voxels, usable_returns
 from point_perception.pipelines.scan_frame import scan_frame
 from point_perception.pipelines.scene import NO_LABEL, Scene, SceneObject
 from point_perception.pipelines.segmentation import Segmentation, segment
-
-__all__ = ['MAX_POINTS', 'SETTING_RANGES', 'LidarClassifier', 'LidarSettings']
 
 SETTING_RANGES = {'max_range_m': (10.0, 400.0), 'ground_probability': (0.0, 1.0), 'ground_clearance_m': (0.05, 1.0)}
 
